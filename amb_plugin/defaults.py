@@ -1,0 +1,10 @@
+"""Defaults that both the stages and `--help` need. This module imports nothing heavy."""
+
+from pathlib import Path
+
+DEFAULT_BUDGET = 8000  # tokens
+SMALLEST_BUDGET = 8  # the harness's heading takes five
+DEFAULT_MARGIN = 0.03
+DEFAULT_TIMEOUT = 600.0  # seconds
+OUTPUTS = Path("outputs")
+DEFAULT_CACHE = OUTPUTS / "calls.sqlite3"

@@ -1,0 +1,1 @@
+"""History text -> turns -> passages -> index -> ranked -> packed context; and the store."""

@@ -1,0 +1,105 @@
+"""Text to vectors, with any model2vec model."""
+
+import hashlib
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from model2vec import StaticModel
+from scipy import sparse
+
+from amb_plugin.errors import InputError
+from amb_plugin.memory.default_table import SOURCE, default_table
+from amb_plugin.memory.wordbag import tally
+
+UNIT = 127
+_REMEMBERED_WORDS = 200_000
+_MODEL_FILES = ("*.safetensors", "tokenizer.json")
+
+
+class Embedder:
+    """Sums a model's token vectors, as model2vec does, but tokenizes each distinct word once.
+
+    No text is ever cut short, and the result is the same under every version of model2vec.
+    """
+
+    def __init__(self, name: str, sha256: str, model: StaticModel) -> None:
+        self.name = name
+        self.sha256 = sha256
+        self._model = model
+        table = np.asarray(model.embedding, dtype=np.float32)
+        table = table if model.token_mapping is None else table[model.token_mapping]
+        self._table = (
+            table if model.weights is None else table * model.weights.astype(np.float32)[:, None]
+        )
+        self._tokens: dict[bytes, list[int]] = {}
+        self.dimensions = table.shape[1]
+        model.tokenize(["ready"])  # model2vec sets itself up on the first call
+
+    def embed(self, words: list[bytes], counts: sparse.csr_array) -> np.ndarray:
+        """One vector for each row of word counts."""
+        tokens = tally(self._tokenize(words))
+        return _quantise(counts @ (tokens.counts @ self._table[tokens.items]))
+
+    def embed_one(self, words: list[bytes]) -> np.ndarray:
+        tokens = list(chain.from_iterable(self._tokenize(words)))
+        return _quantise(self._table[tokens].sum(axis=0, keepdims=True))
+
+    def _tokenize(self, words: list[bytes]) -> list[list[int]]:
+        if len(self._tokens) > _REMEMBERED_WORDS:
+            self._tokens = {}
+        known = self._tokens
+        if new := [word for word in words if word not in known]:
+            known.update(zip(new, self._model.tokenize([w.decode() for w in new]), strict=True))
+        return [known[word] for word in words]
+
+
+def _quantise(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors in 127ths, so that products are exact; zeros where no word is known."""
+    length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    return np.rint(vectors * (UNIT / np.maximum(length, 1e-9))).astype(np.int8)
+
+
+def load_embedder(name: str | Path | None = None) -> Embedder:
+    """The default table, or a model by folder or hub id. There is no fallback to another."""
+    folder = _find(str(name)) if name else default_table()
+    # A local path says nothing to the reader of a published run, and may say too much.
+    label = folder.name if Path(name or "").expanduser().resolve() == folder else str(name)
+    files = sorted(file for pattern in _MODEL_FILES for file in folder.rglob(pattern))
+    stamps = tuple((file, file.stat().st_mtime_ns) for file in files)
+    try:
+        return _load(label if name else f"static table of {SOURCE}", folder, stamps)
+    except Exception as error:  # safetensors and tokenizers raise plain exceptions
+        cure = "Name a model2vec model." if name else "Delete that folder to have it made again."
+        raise InputError(f"{folder} holds no usable model2vec model ({error}). {cure}") from error
+
+
+@lru_cache(maxsize=2)
+def _load(label: str, folder: Path, stamps: tuple[tuple[Path, int], ...]) -> Embedder:
+    digest = hashlib.sha256()
+    for file, _modified in stamps:
+        digest.update(file.read_bytes())
+    model = StaticModel.from_pretrained(str(folder), force_download=False)
+    model.tokenizer.no_padding()
+    return Embedder(label, digest.hexdigest(), model)
+
+
+def _find(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.resolve()
+    for cached_only in (True, False):
+        try:
+            found = snapshot_download(
+                name, allow_patterns=["*.safetensors", "*.json"], local_files_only=cached_only
+            )
+        except Exception as error:  # each version of the hub client has its own network errors
+            reason = type(error).__name__
+        else:
+            return Path(found)
+    raise InputError(
+        f"The embedder {name!r} is neither a folder nor a model that the hub can serve ({reason}). "
+        "Check the name, or download the model and name its folder."
+    )

@@ -1,0 +1,32 @@
+"""The pieces of text that a context is made of.
+
+Every piece starts and ends where `cl100k_base` must start a new token: after a line break, or
+before a space. So the pieces' token counts add up exactly, and packing never has to tokenize.
+"""
+
+from datetime import date
+from functools import lru_cache
+
+from amb_plugin.memory.cues import INSTRUCTION, PREFERENCE
+from amb_plugin.tokens import count_tokens
+
+GAP = "[…]\n"
+_LABELS = {INSTRUCTION: " (standing instruction)", PREFERENCE: " (preference)"}
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def day_heading(day: date | None) -> str:
+    return f"{day.isoformat()} {_WEEKDAYS[day.weekday()]}\n" if day else "Undated\n"
+
+
+def turn_header(number: int, speaker: str, standing: int = 0) -> str:
+    return f"[Turn {number}]{' ' + speaker if speaker else ''}{_LABELS.get(standing, '')}:"
+
+
+def passage_line(text: str, *, opens_turn: bool) -> str:
+    return f" {text}\n" if opens_turn else f"{text}\n"
+
+
+@lru_cache(maxsize=1 << 16)
+def piece_tokens(piece: str) -> int:
+    return count_tokens(piece)

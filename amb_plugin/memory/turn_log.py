@@ -1,0 +1,118 @@
+"""The truth of a store: one user's raw turns, in one SQLite file."""
+
+import hashlib
+import json
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from itertools import accumulate
+from pathlib import Path
+
+from amb_plugin.errors import InputError, PluginError
+from amb_plugin.memory.turns import Document, Turn
+
+STORE_VERSION = 1
+WAIT_SECONDS = 60
+_SCHEMA = (
+    "CREATE TABLE identity (id TEXT NOT NULL)",
+    "CREATE TABLE documents (sha256 TEXT PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TABLE turns (position INTEGER PRIMARY KEY, speaker TEXT NOT NULL, said_at TEXT,"
+    " number INTEGER, text TEXT NOT NULL)",
+    f"PRAGMA user_version = {STORE_VERSION}",
+)
+_COLUMNS = "speaker, text, said_at, number"
+_LENGTH = "SELECT coalesce(max(position) + 1, 0) FROM turns"
+
+Parser = Callable[[Document, Turn | None], list[Turn]]
+
+
+class TurnLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def state(self) -> tuple[str, int]:
+        """An id that is new each time the user is forgotten, and the number of turns."""
+        if not self.path.exists():
+            return "", 0
+        with self._connect() as db:
+            if not self._has_tables(db):
+                return "", 0
+            return tuple(db.execute(f"SELECT id, ({_LENGTH}) FROM identity").fetchone())
+
+    def read(self, start: int, stop: int) -> list[Turn]:
+        with self._connect() as db:
+            query = f"SELECT {_COLUMNS} FROM turns WHERE position >= ? AND position < ?"
+            return [_turn(*row) for row in db.execute(f"{query} ORDER BY position", (start, stop))]
+
+    def holds_at_least(self, characters: int, start: int) -> bool:
+        with self._connect() as db:
+            rows = db.execute("SELECT length(text) FROM turns WHERE position >= ?", (start,))
+            with closing(rows):
+                return any(total >= characters for total in accumulate(row[0] for row in rows))
+
+    def append(self, items: Iterable[Document | Turn], parse: Parser) -> int:
+        """Store all of the items or none; documents seen before are skipped. Returns new turns."""
+        with self._connect() as db:
+            db.execute("PRAGMA page_size = 16384")
+            db.execute("PRAGMA synchronous = EXTRA")
+            db.execute("BEGIN IMMEDIATE")
+            if not self._has_tables(db):
+                for statement in _SCHEMA:
+                    db.execute(statement)
+                db.execute("INSERT INTO identity VALUES (?)", (uuid.uuid4().hex,))
+            last = db.execute(f"SELECT {_COLUMNS} FROM turns ORDER BY position DESC").fetchone()
+            previous = _turn(*last) if last else None
+            turns: list[Turn] = []
+            for item in items:
+                if isinstance(item, Turn):
+                    turns.append(item)
+                elif _first_sight(db, item):
+                    turns += parse(item, turns[-1] if turns else previous)
+            db.executemany(
+                f"INSERT INTO turns (position, {_COLUMNS}) VALUES (?, ?, ?, ?, ?)",
+                (
+                    (position, t.speaker, t.text, t.when and t.when.isoformat(), t.number)
+                    for position, t in enumerate(turns, db.execute(_LENGTH).fetchone()[0])
+                ),
+            )
+            db.execute("COMMIT")
+        return len(turns)
+
+    def _has_tables(self, db: sqlite3.Connection) -> bool:
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > STORE_VERSION:
+            raise InputError(
+                f"{self.path} has store format {version}; this release reads up to "
+                f"{STORE_VERSION}. Upgrade the plugin."
+            )
+        return bool(version)
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as db:
+                yield db
+        except sqlite3.OperationalError as error:
+            raise PluginError(
+                f"Cannot use {self.path}: {error}. Earlier turns are safe. Check that the disk is "
+                "not full and that no other program holds the file, then try again."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise PluginError(
+                f"{self.path} is damaged ({error}). Restore it, or forget the user and add again."
+            ) from error
+
+
+def _first_sight(db: sqlite3.Connection, document: Document) -> bool:
+    fields = json.dumps([document.id, document.timestamp, document.messages], default=str)
+    digest = hashlib.sha256(fields.encode())
+    digest.update(document.content.encode("utf-8", "surrogatepass"))
+    return bool(
+        db.execute("INSERT OR IGNORE INTO documents VALUES (?)", (digest.hexdigest(),)).rowcount
+    )
+
+
+def _turn(speaker: str, text: str, said_at: str | None, number: int | None) -> Turn:
+    return Turn(speaker, text, datetime.fromisoformat(said_at) if said_at else None, number)
