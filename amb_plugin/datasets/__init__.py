@@ -1,0 +1,1 @@
+"""Data files as documents, questions and gold evidence."""

@@ -1,0 +1,134 @@
+"""BEAM (Tavakoli et al.), cut into the same documents and query ids as in the harness."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from statistics import median
+from typing import Any
+
+from amb_plugin.datasets.corpus import Conversation, Corpus, Question
+from amb_plugin.dates import date_or_none
+from amb_plugin.errors import InputError
+from amb_plugin.inputs.values import as_list, as_structure
+from amb_plugin.memory.turns import Document, Turn
+from amb_plugin.runs.run import Row
+
+_DOCUMENT_CHARS = 100_000
+_ANSWER_FIELDS = (
+    "ideal_response",
+    "answer",
+    "expected_answer",
+    "expected",
+    "gold_answer",
+    "reference",
+)
+_NOTES = (
+    "why_unanswerable", "tests_for", "instruction_being_tested", "preference_being_tested",
+    "compliance_indicators", "time_points", "calculation_required", "ordering_tested",
+)  # fmt: skip
+_SPLIT_BELOW_CHARS = {"100k": 1.3e6, "500k": 3.4e6, "1m": 15e6, "10m": float("inf")}
+_GENERATOR_TAG = re.compile(r"->->\s*\S+\s*$")
+_RUBRIC_LEAD = re.compile(r"^LLM response should \w+:")
+
+
+def read_beam(items: list[dict[str, Any]], file_name: str) -> Corpus:
+    conversations = [_conversation(item) for item in items]
+    if named := re.search(r"(?<![a-z\d])(100k|500k|1m|10m)(?![a-z\d])", file_name.lower()):
+        return Corpus("beam", named[1], conversations)
+    size = median(sum(len(d.content) for d in c.documents) for c in conversations)
+    return Corpus(
+        "beam", next(s for s, most in _SPLIT_BELOW_CHARS.items() if size < most), conversations
+    )
+
+
+def _conversation(item: dict[str, Any]) -> Conversation:
+    name = str(item["conversation_id"])
+    probes = as_structure(item["probing_questions"])
+    if not isinstance(probes, dict):
+        raise InputError(f"conversation {name}'s `probing_questions` cannot be read; write JSON")
+    questions = [
+        _question(name, category, number, probe)
+        for category in sorted(probes)
+        for number, probe in enumerate(probes[category])
+        if probe.get("question")
+    ]
+    turns = {}
+    when: datetime | None = None
+    for turn in _turns(item["chat"]):
+        when = date_or_none(turn.get("time_anchor")) or when
+        text = _GENERATOR_TAG.sub("", turn["content"])
+        turns[str(turn.get("id"))] = Turn(turn["role"].capitalize(), text, when)
+    return Conversation(name, list(_documents(name, item)), questions, turns)
+
+
+def _turns(value: Any) -> Iterator[dict[str, Any]]:
+    """Turns at any depth: the 10M split nests them in plans and batches."""
+    if isinstance(value, dict) and "role" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _turns(item)
+
+
+def _line(turn: dict[str, Any]) -> str:
+    tags = [turn.get("time_anchor"), f"Turn {turn['id']}" if turn.get("id", "") != "" else None]
+    label = " | ".join(filter(None, tags))
+    return f"{f'[{label}] ' if label else ''}{turn['role'].capitalize()}: {turn['content']}"
+
+
+def _documents(name: str, item: dict[str, Any]) -> Iterator[Document]:
+    chat, profile = item["chat"], (item.get("user_profile") or {}).get("user_info")
+    about = f"Conversation {name}" + (f" — {profile}" if profile else "")
+    sessions = [list(_turns(session)) for session in chat if isinstance(session, list)]
+    if not sessions:
+        yield Document(name, "\n\n".join(map(_line, _turns(chat))), name, context=about)
+    parts = [(number, part) for number, turns in enumerate(sessions) for part in _parts(turns)]
+    for position, (number, part) in enumerate(parts):
+        when = _first_date(part) or _first_date(sessions[number])
+        content = "\n\n".join(map(_line, part))
+        stamp, context = (
+            when.isoformat() if when else None,
+            f"{about} (session {number + 1}/{len(sessions)})",
+        )
+        yield Document(f"{name}_s{number}_{position}", content, name, stamp, context=context)
+
+
+def _parts(turns: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    part: list[dict[str, Any]] = []
+    size = 0
+    for turn in turns:
+        length = len(_line(turn))
+        if part and size + length > _DOCUMENT_CHARS:
+            yield part
+            part, size = [], 0
+        part.append(turn)
+        size += length + len("\n\n")
+    if part:
+        yield part
+
+
+def _first_date(turns: list[dict[str, Any]]) -> datetime | None:
+    return date_or_none(next((t["time_anchor"] for t in turns if t.get("time_anchor")), None))
+
+
+def _question(name: str, category: str, number: int, probe: dict[str, Any]) -> Question:
+    answer = next((probe[field] for field in _ANSWER_FIELDS if field in probe), None)
+    rubric = as_list(probe.get("rubric"))
+    meta = {"question_category": category, "conversation_id": name}
+    row = Row(
+        f"{name}_{category}_{number}",
+        probe["question"],
+        gold_answers=[] if answer in (None, "") else [str(answer)],
+        meta=meta | {"rubric": rubric} | {note: probe[note] for note in _NOTES if note in probe},
+        category_axes={"Question Category": [category], "Conversation": [name]},
+    )
+    reference = " ".join(_RUBRIC_LEAD.sub("", str(line)) for line in rubric)
+    return Question(row, list(_ids(probe.get("source_chat_ids"))), reference)
+
+
+def _ids(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _ids(item)
+    elif value is not None:
+        yield str(value)

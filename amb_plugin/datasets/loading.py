@@ -1,0 +1,63 @@
+"""Telling which kind of data a file holds, and reading it."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from amb_plugin.datasets.beam import read_beam
+from amb_plugin.datasets.corpus import Corpus
+from amb_plugin.datasets.locomo import read_locomo
+from amb_plugin.datasets.table import COLUMNS, read_table
+from amb_plugin.digests import digest
+from amb_plugin.errors import InputError
+from amb_plugin.inputs.records import read_data
+
+
+def load_corpus(path: Path) -> Corpus:
+    data = read_data(path, COLUMNS)
+    try:
+        corpus = _read(data if isinstance(data, list) else [data], path.name)
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
+    return replace(corpus, provenance={"file": path.name, "sha256": corpus_digest(corpus)})
+
+
+def corpus_digest(corpus: Corpus) -> str:
+    """Of the content, so that it is the same however the file was saved."""
+    return digest(
+        [
+            (
+                [(d.id, digest(d.content), d.timestamp) for d in c.documents],
+                [(q.row.query_id, q.row.query, q.gold_turns, q.reference) for q in c.questions],
+            )
+            for c in corpus.conversations
+        ]
+    )
+
+
+def _read(items: list[Any], file_name: str) -> Corpus:
+    fields = items[0].keys() if items and isinstance(items[0], dict) else set()
+    if "results" in fields:
+        raise InputError("it is a run, not data; give the file of conversations and questions")
+    kind = "BEAM" if "chat" in fields else "LoCoMo" if "qa" in fields else None
+    if kind is None:
+        corpus = read_table(items)
+    else:
+        try:
+            corpus = read_beam(items, file_name) if kind == "BEAM" else read_locomo(items)
+        except KeyError as error:
+            raise InputError(f"it looks like {kind}, but an entry lacks {error}; add it") from None
+        except (TypeError, AttributeError, ValueError) as error:
+            raise InputError(f"it looks like {kind}, but has another shape ({error})") from None
+    questions = [q.row.query_id for c in corpus.conversations for q in c.questions]
+    if not questions:
+        raise InputError("it holds no questions; add rows with a `question`")
+    for what, ids in (
+        ("conversation", [c.id for c in corpus.conversations]),
+        ("question", questions),
+    ):
+        name, times = Counter(ids).most_common(1)[0]
+        if times > 1:
+            raise InputError(f"the {what} id {name!r} is used {times} times; make the ids distinct")
+    return corpus

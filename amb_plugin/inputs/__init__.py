@@ -1,0 +1,1 @@
+"""Reading users' files, however they were saved: bytes to text to records to values."""

@@ -1,0 +1,1 @@
+"""The memories that the plugin brings, behind one small protocol. None needs the harness."""

@@ -1,0 +1,41 @@
+"""What a provider is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from amb_plugin.errors import InputError
+from amb_plugin.memory.turns import Document
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    user_id: str | None = None
+    timestamp: str | None = None
+
+
+class Provider(Protocol):
+    name: str
+    budget: int | None  # the limit in force unless the user names one; None for no limit
+
+    def open(self, store_dir: Path, *, reset: bool = True, users: set[str] | None = None) -> None:
+        """With `reset`, a user's earlier store is dropped when that user is first ingested."""
+
+    def ingest(self, documents: Sequence[Document]) -> None: ...
+
+    def retrieve(self, query: Query, budget: int | None) -> list[str]:
+        """Memories which, under the harness's headings, stay within the budget."""
+
+    def describe(self) -> dict[str, Any]:
+        """The provider's name, engine versions and settings."""
+
+    def close(self) -> None: ...
+
+
+def never_ingested(user_id: str | None, store_dir: Path) -> InputError:
+    return InputError(
+        f"{store_dir} holds nothing for {user_id!r}. Run once without --skip-ingestion, "
+        "under the same run name."
+    )

@@ -1,0 +1,36 @@
+"""The providers by name. Listing them imports nothing heavy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from amb_plugin.errors import InputError
+
+if TYPE_CHECKING:
+    from amb_plugin.providers.base import Provider
+
+# name: (module, class, description)
+PROVIDERS = {
+    "ours": ("local", "Ours", "Dated passages within a token budget; no LLM, server or key."),
+    "ours-flat": (
+        "local",
+        "OursFlat",
+        "The study's recipe on our index: 512-token chunks, top 40.",
+    ),
+    "query-blind": (
+        "local",
+        "QueryBlind",
+        "A control: the shortest user turns, whatever is asked.",
+    ),
+    "yantrikdb": ("yantrikdb", "Yantrik", "The YantrikDB engine, as configured in the study."),
+}
+
+
+def make_provider(name: str) -> "Provider":
+    if name not in PROVIDERS:
+        raise InputError(
+            f"There is no memory {name!r}. Choose from {', '.join(PROVIDERS)}, or run inside a "
+            "harness clone for its providers."
+        )
+    module, class_name, _ = PROVIDERS[name]
+    provider: Provider = getattr(import_module(f"amb_plugin.providers.{module}"), class_name)()
+    return provider

@@ -1,0 +1,103 @@
+"""The YantrikDB engine, configured as in its author's study."""
+
+import shutil
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from amb_plugin.dates import parse_date
+from amb_plugin.errors import InputError
+from amb_plugin.memory.chunks import CHUNK_TOKENS, turn_chunks, windows
+from amb_plugin.memory.store import user_key
+from amb_plugin.memory.turns import Document, clean, raw_turns
+from amb_plugin.providers.base import Query, never_ingested
+from amb_plugin.providers.settings import SWITCH, choice, whole_number
+from amb_plugin.runs.provenance import installed_version
+from amb_plugin.tokens import fit_memories
+
+_DEFAULT_TOP_K = 20
+
+
+class Yantrik:
+    name = "yantrikdb"
+    budget: int | None = None
+
+    def __init__(self) -> None:
+        self._turn_aware = choice("YDB_BENCH_TURN_AWARE", SWITCH, False)
+        self._top_k = whole_number("YDB_BENCH_TOPK", 1)
+        try:
+            from yantrikdb import YantrikDB
+        except ImportError:
+            raise InputError(
+                "The yantrikdb engine is not installed. Add the plugin's extra `yantrikdb`, as in "
+                "`uv run --extra yantrikdb amb-frozen ...`."
+            ) from None
+        self._engine = YantrikDB
+        self._lock = threading.Lock()
+        self._current: tuple[str | None, Any] | None = None
+
+    def open(self, store_dir: Path, *, reset: bool = True, users: set[str] | None = None) -> None:
+        self._store_dir = store_dir
+        self._reset = reset
+        self._ingested: set[str | None] = set()
+
+    def ingest(self, documents: Sequence[Document]) -> None:
+        with self._lock:
+            for document in documents:
+                if self._reset and document.user_id not in self._ingested:
+                    self.close()
+                    shutil.rmtree(self._folder(document.user_id), ignore_errors=True)
+                self._ingested.add(document.user_id)
+                database = self._database(document.user_id)
+                epoch = parse_date(document.timestamp).timestamp() if document.timestamp else None
+                for chunk in self._chunks(document.content):
+                    database.record(chunk, created_at=epoch)
+
+    def retrieve(self, query: Query, budget: int | None) -> list[str]:
+        if not self._folder(query.user_id).exists():
+            if self._reset:
+                return []
+            raise never_ingested(query.user_id, self._store_dir)
+        # To fill a budget, ask for more chunks than can fit, unless the user has set the number.
+        top_k = self._top_k or (max(40, budget // 200) if budget else _DEFAULT_TOP_K)
+        with self._lock:
+            database = self._database(query.user_id)
+            hits = database.recall(query=clean(query.text), top_k=top_k, skip_reinforce=True)
+        texts = [hit["text"] for hit in hits]
+        return fit_memories(texts, budget) if budget else texts
+
+    def describe(self) -> dict[str, Any]:
+        settings = {
+            "turn_aware": self._turn_aware,
+            "top_k": self._top_k,
+            "chunk_tokens": CHUNK_TOKENS,
+        }
+        return {
+            "name": self.name,
+            "engine": {"yantrikdb": installed_version("yantrikdb")},
+            "embedder": {"name": "bundled with the engine"},
+            "settings": settings,
+        }
+
+    def close(self) -> None:
+        if self._current:
+            self._current[1].close()
+        self._current = None
+
+    def _chunks(self, content: str) -> list[str]:
+        chunks = turn_chunks(raw_turns(content)) if self._turn_aware else windows(clean(content))
+        return [chunk for chunk in chunks if chunk.strip()]
+
+    def _folder(self, user_id: str | None) -> Path:
+        return self._store_dir / "yantrikdb" / user_key(user_id)
+
+    def _database(self, user_id: str | None) -> Any:
+        if self._current is None or self._current[0] != user_id:
+            self.close()
+            self._folder(user_id).mkdir(parents=True, exist_ok=True)
+            self._current = (
+                user_id,
+                self._engine.with_default(str(self._folder(user_id) / "memory.db")),
+            )
+        return self._current[1]

@@ -1,0 +1,67 @@
+"""Writing a run in the harness's format, with provenance and a status for each row."""
+
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+from amb_plugin.files import write_atomic
+from amb_plugin.runs.run import RUN_VERSION, Row, Run, mean_of
+
+
+def write_run(run: Run, path: Path) -> None:
+    # An unfinished run gets no headline figure: a partial mean would pass for the whole.
+    whole = run.rows if run.finished else []
+    document = {
+        "format_version": RUN_VERSION,
+        "dataset": run.dataset,
+        "split": run.split,
+        "category": None,
+        "memory_provider": run.memory_provider,
+        "run_name": run.name,
+        "mode": run.mode,
+        "oracle": run.oracle,
+        "finished": run.finished,
+        "statuses": dict(run.counts),
+        "total_queries": len(run.rows),
+        "correct": sum(bool(row.correct) for row in whole) if whole else None,
+        "metric": "evidence recall (a proxy)" if run.protocol == "evidence" else "answer score",
+        "accuracy": mean_of(whole, "score"),
+        "ingestion_time_ms": run.ingestion_time_ms,
+        "ingested_docs": run.ingested_docs,
+        "description": None,
+        "answer_llm": run.reader,
+        "judge_llm": run.judge,
+        "avg_retrieve_time_ms": mean_of(run.rows, "retrieve_time_ms"),
+        "avg_context_tokens": mean_of(run.rows, "context_tokens"),
+        "provenance": run.provenance,
+        "results": [_record(row) for row in run.rows],
+    }
+    data = json.dumps(document, indent=1).encode()
+    write_atomic(path, gzip.compress(data, 3, mtime=0) if path.suffix == ".gz" else data)
+
+
+def _record(row: Row) -> dict[str, Any]:
+    record = {
+        "query_id": row.query_id,
+        "query": row.query,
+        "status": row.status,
+        "score": row.score,
+        "correct": row.correct,
+        "answer": row.answer,
+        "reasoning": row.reasoning,
+        "judge_reason": row.judge_reason,
+        "context": row.context,
+        "context_tokens": row.context_tokens,
+        "retrieve_time_ms": row.retrieve_time_ms,
+        "gold_answers": row.gold_answers,
+        "meta": row.meta,
+        "category_axes": row.category_axes,
+    }
+    optional = {
+        "error": row.error,
+        "evidence_assistant": row.assistant,
+        "evidence_terms": row.terms,
+        "repeats": row.repeats or None,
+    }
+    return record | {name: value for name, value in optional.items() if value is not None}
