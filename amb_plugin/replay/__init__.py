@@ -1,0 +1,1 @@
+"""Turning stored contexts into scores: endpoints, the call cache, protocols and controls."""

@@ -1,0 +1,93 @@
+"""Every finished call, on disk, so that none is paid for twice."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock
+
+from amb_plugin.errors import InputError
+from amb_plugin.replay.faults import Halt
+from amb_plugin.replay.replies import Reply
+from amb_plugin.replay.request import Dialect
+
+CACHE_VERSION = 1
+
+
+class CallCache:
+    """Shared by threads and by processes. It holds replies, but no prompt and no key."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._locks = path.with_name(f"{path.name}-locks")
+        self._lock = threading.Lock()
+        with self._guarded():
+            self._locks.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._locks / "setup"):
+                self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+                version = self._db.execute("PRAGMA user_version").fetchone()[0]
+                if version > CACHE_VERSION:
+                    self._db.close()
+                    raise InputError(
+                        f"{path} has cache format {version}; this release reads up to "
+                        f"{CACHE_VERSION}. Upgrade the plugin, or name another file with --cache."
+                    )
+                self._db.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, reply TEXT NOT NULL);"
+                    f"PRAGMA user_version = {CACHE_VERSION};"
+                )
+
+    def get(self, key: str) -> Reply | None:
+        with self._guarded():
+            found = self._db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
+        if found is None:
+            return None
+        saved = json.loads(found[0])
+        dialect = saved.pop("dialect")
+        return Reply(
+            **saved, dialect=Dialect(dialect["response_format"], tuple(dialect["dropped"]))
+        )
+
+    def put(self, key: str, reply: Reply) -> None:
+        with self._guarded():
+            self._db.execute(
+                "INSERT OR IGNORE INTO calls VALUES (?, ?)", (key, json.dumps(asdict(reply)))
+            )
+
+    @contextmanager
+    def claim(self, key: str) -> Iterator[None]:
+        """Held while a call is made. Whoever wants the same call waits, then finds it cached."""
+        lock = FileLock(self._locks / key)
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise self._unusable(error) from error
+        try:
+            yield
+        finally:
+            lock.release()
+        with suppress(OSError):  # only after a success: later comers then need no lock
+            (self._locks / key).unlink()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError) as error:
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> Halt:
+        return Halt(
+            f"Cannot use the call cache {self.path}: {error}. "
+            "Free some space, or name another file with --cache."
+        )

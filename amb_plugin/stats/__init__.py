@@ -1,0 +1,1 @@
+"""Statistics that respect conversations. Arrays in, frozen dataclasses out; no I/O."""

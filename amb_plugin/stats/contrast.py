@@ -1,0 +1,128 @@
+"""Everything that is reported about one per-query contrast, such as A minus B."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from amb_plugin.defaults import DEFAULT_MARGIN
+from amb_plugin.stats.signflip import DRAWS, SEED, TIE, Interval, SignFlip
+
+ALPHA = 0.05
+FEWEST_CLUSTERS = 6
+RESAMPLES = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """`p_adjusted` and `p_tost_adjusted` equal `p` and `p_tost` until `adjust` is applied."""
+
+    n_pairs: int
+    n_clusters: int
+    delta: float
+    se: float | None
+    p: float
+    p_se: float | None  # of a Monte Carlo p; None when p is exact
+    p_floor: float
+    ci95: Interval | None
+    ci90: Interval | None
+    bootstrap95: Interval | None
+    leave_one_out: Interval | None
+    wins: int
+    ties: int
+    losses: int
+    identical: bool
+    mde: float | None
+    margin: float
+    p_tost: float
+    p_adjusted: float
+    p_tost_adjusted: float
+
+    @property
+    def within_margin(self) -> bool:
+        return self.n_clusters >= FEWEST_CLUSTERS and self.p_tost_adjusted <= ALPHA
+
+    @property
+    def verdict(self) -> str:
+        if self.n_clusters >= FEWEST_CLUSTERS and self.p_adjusted <= ALPHA:
+            return "better" if self.delta > 0 else "worse"
+        return "equivalent" if self.within_margin else "inconclusive"
+
+    @property
+    def smallest_margin(self) -> float | None:
+        return max(map(abs, self.ci90)) if self.ci90 else None
+
+
+def by_cluster(values: Sequence[float] | np.ndarray, clusters: Sequence[str]) -> SignFlip:
+    numbers = {name: number for number, name in enumerate(sorted(set(clusters)))}
+    index = np.array([numbers[name] for name in clusters])
+    return SignFlip(np.bincount(index, values), np.bincount(index))
+
+
+def contrast(
+    differences: Sequence[float] | np.ndarray,
+    clusters: Sequence[str],
+    margin: float = DEFAULT_MARGIN,
+) -> Contrast:
+    test = by_cluster(differences, clusters)
+    sums, sizes = test.sums, test.sizes
+    groups, total = len(sums), sizes.sum()
+    delta = float(sums.sum() / total)
+    identical = bool(np.all(np.abs(differences) <= TIE))
+    se = bootstrap = left_out = mde = None
+    if groups > 1:
+        se = float(np.sqrt(groups / (groups - 1) * np.square(sums - sizes * delta).sum()) / total)
+        bootstrap = _bootstrap(sums, sizes)
+        without = (sums.sum() - sums) / (total - sizes)
+        left_out = float(without.min()), float(without.max())
+        if groups >= FEWEST_CLUSTERS and se > TIE:
+            mde = float(stdtrit(groups - 1, 0.975) + stdtrit(groups - 1, 0.8)) * se
+    p, p_tost = test.p_value(), test.p_equivalent(margin)
+    return Contrast(
+        n_pairs=int(total),
+        n_clusters=groups,
+        delta=delta,
+        se=se,
+        p=p,
+        p_se=None if test.p_is_exact else (p * (1 - p) / DRAWS) ** 0.5,
+        p_floor=test.p_floor,
+        ci95=test.interval(0.95),
+        ci90=test.interval(0.90),
+        bootstrap95=bootstrap,
+        leave_one_out=left_out,
+        wins=int((sums > TIE).sum()),
+        ties=int((np.abs(sums) <= TIE).sum()),
+        losses=int((sums < -TIE).sum()),
+        identical=identical,
+        mde=mde,
+        margin=margin,
+        p_tost=p_tost,
+        p_adjusted=p,
+        p_tost_adjusted=p_tost,
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values, kind="stable")
+    stepped = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+    adjusted: list[float] = np.minimum(np.maximum.accumulate(stepped), 1)[
+        np.argsort(order)
+    ].tolist()
+    return adjusted
+
+
+def adjust(family: Sequence[Contrast]) -> list[Contrast]:
+    """Holm's correction over a family of contrasts. Intervals stay unadjusted."""
+    adjusted = zip(
+        family, holm([c.p for c in family]), holm([c.p_tost for c in family]), strict=True
+    )
+    return [replace(c, p_adjusted=p, p_tost_adjusted=p_tost) for c, p, p_tost in adjusted]
+
+
+def _bootstrap(sums: np.ndarray, sizes: np.ndarray) -> Interval:
+    rng = np.random.default_rng(SEED)
+    batches = (rng.integers(len(sums), size=(100, len(sums))) for _ in range(RESAMPLES // 100))
+    means = np.concatenate([sums[b].sum(axis=1) / sizes[b].sum(axis=1) for b in batches])
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)
