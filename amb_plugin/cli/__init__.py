@@ -1,0 +1,1 @@
+"""Argument parsing and wiring, one file a command. Heavy imports wait, so `--help` is quick."""

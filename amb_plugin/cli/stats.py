@@ -1,0 +1,68 @@
+"""`amb-frozen stats`, also known as `frozen_stats.py`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from amb_plugin.cli import options
+from amb_plugin.defaults import DEFAULT_MARGIN
+from amb_plugin.errors import PluginError
+
+
+def stats(
+    runs: Annotated[
+        list[str], Argument(help="Two or more labels, label prefixes, harness run names or paths.")
+    ],
+    margin: options.Margin = DEFAULT_MARGIN,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN", help="Compare each run with this one.")
+    ] = None,
+    all_pairs: Annotated[bool, Option("--all-pairs", help="Compare every pair.")] = False,
+    curve: Annotated[
+        bool, Option("--curve", help="Group runs by memory: score against tokens.")
+    ] = False,
+    factorial: Annotated[bool, Option("--factorial", help="Memory by reader: the 2x2.")] = False,
+    gate: Annotated[
+        bool, Option("--gate", help="Exit 1 if a run trails by more than the margin.")
+    ] = False,
+    allow_confounded: Annotated[
+        bool, Option("--allow-confounded", help="Go on though reader, judge or protocol differ.")
+    ] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write the HTML report.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Write Markdown, CSV, LaTeX, JSON, SVG and PNG.")
+    ] = None,
+) -> None:
+    """Compare the first run with each other one, conversation by conversation."""
+    from amb_plugin.cli.wiring import require_writable
+    from amb_plugin.report.terminal import comparison_text
+    from amb_plugin.study.comparison import compare
+    from amb_plugin.study.gate import gate_failures
+
+    if report:
+        require_writable(report, *map(Path, runs))
+    comparison = compare(
+        *runs,
+        margin=margin,
+        baseline=baseline,
+        all_pairs=all_pairs,
+        curve=curve,
+        factorial=factorial,
+        allow_confounded=allow_confounded,
+    )
+    print(comparison.to_json() if as_json else comparison_text(comparison))
+    if report:
+        from amb_plugin.report.page import write_page
+
+        write_page(comparison, report)
+    if export:
+        from amb_plugin.report import exports
+
+        exports.export(comparison, export)
+    if gate:
+        if failures := gate_failures(comparison):
+            raise PluginError(f"The gate failed: {'; '.join(failures)}.")
+        print("The gate passed.", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The only code that knows `memory_bench`: adapters, registration, its protocol, the installer."""

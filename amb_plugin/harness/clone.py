@@ -1,0 +1,67 @@
+"""The harness that this process can import, if there is one."""
+
+import io
+import os
+import subprocess
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from amb_plugin.errors import InputError
+from amb_plugin.inputs.text import read_text
+from amb_plugin.runs.provenance import installed_version
+
+_DATA_VARIABLES = {"beam": "BEAM_DATA_PATH", "locomo": "LOCOMO_DATA_PATH"}
+
+
+def package_dir() -> Path | None:
+    spec = find_spec("memory_bench")
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def require_harness(purpose: str, alternative: str) -> None:
+    if package_dir() is None:
+        raise InputError(
+            f"{purpose} needs the harness. Run it in a clone under `uv run`, or {alternative}."
+        )
+
+
+def clone_root() -> Path | None:
+    package = package_dir()
+    return (
+        package.parents[1] if package and (package.parents[1] / "pyproject.toml").exists() else None
+    )
+
+
+def load_env_file() -> None:
+    """Fill in what the shell leaves unset from the `.env` of the clone, or else of this folder."""
+    path = (clone_root() or Path()) / ".env"
+    if path.is_file() and path.read_bytes().strip():
+        for name, value in dotenv_values(stream=io.StringIO(read_text(path), newline=None)).items():
+            if value is not None:
+                os.environ.setdefault(name, value)
+
+
+def harness_provenance() -> dict[str, Any] | None:
+    if package_dir() is None:
+        return None
+    commit = None
+    if (root := clone_root()) and (root / ".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "-C", str(root), "rev-parse", "HEAD"]
+            commit = subprocess.run(
+                command, capture_output=True, text=True, check=True
+            ).stdout.strip()
+    return {"version": installed_version("amb"), "commit": commit}
+
+
+def data_file(dataset: str | None, split: str | None) -> Path | None:
+    """Where the harness would read this data from, if it is there."""
+    variable = "BEAM_10M_DATA_PATH" if split == "10m" else _DATA_VARIABLES.get(dataset or "")
+    if variable and os.environ.get(variable):
+        return Path(os.environ[variable])
+    cached = (clone_root() or Path()) / ".datasets" / str(dataset) / f"{split}.json"
+    return cached if variable and cached.is_file() else None

@@ -1,0 +1,54 @@
+"""On opt-in, `amb run` answers and judges through our client."""
+
+import os
+from typing import Any
+
+from memory_bench import dataset, llm
+
+from amb_plugin.errors import PluginError
+from amb_plugin.harness.registration import RunAborted
+from amb_plugin.replay.client import Client
+from amb_plugin.replay.endpoints import Choice, resolve
+from amb_plugin.replay.faults import CallFailed
+from amb_plugin.replay.replies import parse_reply
+from amb_plugin.replay.request import Request
+
+_RESUME = "No score was made up. Rerun with --skip-ingested to keep the finished conversations."
+
+
+class ClientLlm:
+    """Uncached, as a rerun of the harness is expected to call the model again."""
+
+    def __init__(self, role: str, client: Client) -> None:
+        self._role, self._client = role, client
+        self.model_id = client.endpoint.name
+
+    def generate(self, prompt: str, schema: Any) -> dict[str, Any]:
+        request = Request(self._client.endpoint, prompt, schema.properties)
+        try:
+            return parse_reply(self._client.complete(request).text, request.fields)
+        except (CallFailed, PluginError) as error:
+            raise RunAborted(
+                PluginError(f"A {self._role} call failed: {str(error).rstrip('.')}. {_RESUME}")
+            ) from None
+
+
+def opt_in() -> str:
+    """Returns what to tell the user, as this affects every provider."""
+    endpoints = resolve({"reader": Choice(), "judge": Choice()}, None, os.environ)
+    for role, variable in (("reader", "OMB_ANSWER"), ("judge", "OMB_JUDGE")):
+        model = ClientLlm(role, Client(endpoints[role]))
+        llm.REGISTRY[f"amb-frozen-{role}"] = lambda *_, model=model: model
+        os.environ[f"{variable}_LLM"] = f"amb-frozen-{role}"
+    for dataset_class in dataset.REGISTRY.values():
+        dataset_class.default_judge_llm = lambda _self: None  # BEAM would insist on Gemini
+    if not (os.environ.get("GEMINI_API_KEY") or os.environ.get("GOOGLE_API_KEY")):
+        os.environ["GEMINI_API_KEY"] = (
+            "unused"  # the harness demands one, though nothing calls Gemini
+        )
+    reader, judge = endpoints["reader"], endpoints["judge"]
+    warning = " Warning: the reader is its own judge." if reader.model == judge.model else ""
+    return (
+        f"AMB_FROZEN_READER is set, so for any provider {reader.name} answers and {judge.name}"
+        f" judges.{warning}"
+    )

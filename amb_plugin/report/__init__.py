@@ -1,0 +1,1 @@
+"""Showing findings: terminal, Markdown, CSV, LaTeX, JSON, plots and the HTML page."""

@@ -1,0 +1,1 @@
+"""Driving the stages: making contexts, comparing runs, and running a whole study."""
