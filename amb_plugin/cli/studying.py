@@ -22,7 +22,7 @@ from amb_plugin.runs.finding import find_run
 from amb_plugin.runs.reading import load_run
 from amb_plugin.runs.run import Run
 from amb_plugin.study import driver
-from amb_plugin.study.arms import by_memory, by_reader
+from amb_plugin.study.arms import by_reader
 from amb_plugin.study.comparison import compare
 from amb_plugin.text import printable
 
@@ -97,12 +97,7 @@ def by_readers(
 
 
 def publish(runs: list[Run], out: Path, margin: float) -> None:
-    several_readers = len(by_reader(runs)) > 1
-    if several_readers and len(by_memory(runs)) < 2:
-        raise InputError(
-            "The runs are written, but memory by reader needs a second memory. Name one."
-        )
-    comparison = compare(*runs, margin=margin, curve=True, factorial=several_readers)
+    comparison = compare(*runs, margin=margin, curve=True, factorial=len(by_reader(runs)) > 1)
     write_page(comparison, out / "report.html")
     export(comparison, out / "exports")
     print(comparison_text(comparison, only=("pairs", "curve", "areas", "matches", "effects")))

@@ -41,7 +41,7 @@ def rename(record: Any, known: Columns) -> dict[str, Any]:
     own = {_fold(key) for key in record}
     renamed: dict[str, Any] = {}
     for key, value in record.items():
-        name = known.get(_fold(key), key)
+        name = known.get(_fold(key)) or str(key)
         if _fold(name) != _fold(key) and _fold(name) in own:
             name = key
         if name in renamed and renamed[name] != value:

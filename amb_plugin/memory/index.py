@@ -77,7 +77,6 @@ class Index:
         mean_length = np.bincount(self._in_reply, length, 2) / np.maximum(self._side_size, 1)
         self._saturation = _K1 * (1 - _B + _B * length / np.maximum(mean_length, 1)[self._in_reply])
 
-        self.new_terms = _first_uses(self._postings)
         by_person = np.flatnonzero(self._in_reply == 0)
         first_said = _first_uses(counts[by_person].tocsc())
         self.new_to_people = np.bincount(self.turn[by_person], first_said, len(self.arrived))

@@ -10,7 +10,7 @@ from functools import lru_cache
 from amb_plugin.memory.cues import INSTRUCTION, PREFERENCE
 from amb_plugin.tokens import count_tokens
 
-GAP = "[…]\n"
+GAP = "…\n"
 _LABELS = {INSTRUCTION: " (standing instruction)", PREFERENCE: " (preference)"}
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -20,7 +20,7 @@ def day_heading(day: date | None) -> str:
 
 
 def turn_header(number: int, speaker: str, standing: int = 0) -> str:
-    return f"[Turn {number}]{' ' + speaker if speaker else ''}{_LABELS.get(standing, '')}:"
+    return f"Turn {number}{' ' + speaker if speaker else ''}{_LABELS.get(standing, '')}:"
 
 
 def passage_line(text: str, *, opens_turn: bool) -> str:

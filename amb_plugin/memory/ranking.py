@@ -25,15 +25,14 @@ WEIGHTS: Weights = {
     "session": (0.75, 0.55),
     "novelty": (0.4, 0.55),
     "opening": (0.2, 0.4),
-    "standing": (3.2, 0.0),
+    "standing": (2.7, 0.0),
     "speaker": (2.7, 0.0),
     "date": (2.6, 0.0),
     "asks_about_replies": (0.0, 2.2),
-    "asks_for_summary": (0.0, 2.2),
-    "cost": (0.85, 0.85),
+    "asks_for_summary": (0.0, 1.9),
+    "cost": (0.75, 0.8),
     "passage": (0.2, 0.2),
     "variety": (1.5, 1.5),
-    "fresh": (0.3, 0.3),
     "best_match": (10.0, 10.0),
 }
 _BROAD_FLATTENING = 0.5  # a summary needs many fair matches more than a few close ones
@@ -119,7 +118,6 @@ def _passage_signals(index: Index, words: np.ndarray, meaning: np.ndarray) -> di
     return {
         "passage": (match - best_in_turn[index.turn]) * trust[index.turn],
         "variety": np.log((index.distinct_terms + 1) / (index.tokens + 3)),
-        "fresh": np.log1p(index.new_terms),
         "best_match": best_match,
     }
 

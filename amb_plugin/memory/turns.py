@@ -15,7 +15,7 @@ _USER_NAMES = frozenset({"user", "human"})
 _ASSISTANT_NAMES = frozenset({"assistant", "ai", "bot", "model", "gpt"})
 _ROLE = r"(?i:user|assistant|system|human|ai)"
 _NAME = r"[^\W\d_][\w.'-]{0,24}(?: [\w.'-]{1,24}){0,2}"
-_STAMP = r"[^\[\]|\n]{1,40}"
+_STAMP = r"(?!Turn \d)[^\[\]|\n]{1,40}"
 # Each form of header is found by the line break before it, which is far quicker than `^`.
 _NUMBERED = re.compile(
     rf"\n\[(?:(?P<date>{_STAMP}) \| )?Turn (?P<number>\d{{1,15}})\] (?P<speaker>{_NAME}):[ \t]?"
@@ -93,7 +93,7 @@ def raw_turns(content: str) -> list[tuple[str, str]]:
     """Each header and its text, exactly as written. Text without headers is one turn."""
     text = "\n" + clean(content)
     pairs = [(header[0][1:] if header else "", body) for header, body in _split(text)]
-    return [(header, body) for header, body in pairs if body]
+    return [(header, body) for header, body in pairs if header or body]
 
 
 def _continues(previous: Turn, first: Turn) -> bool:

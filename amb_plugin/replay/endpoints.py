@@ -63,60 +63,63 @@ def resolve(
     choices: Mapping[str, Choice], base_url: str | None, env: Mapping[str, str]
 ) -> dict[str, Endpoint]:
     """An endpoint for each role. A judge that names no model is the reader."""
-
-    def setting(role: str, suffix: str, flag: str | None) -> str | None:
-        return (flag or env.get(f"AMB_FROZEN_{role.upper()}{suffix}") or "").strip() or None
-
-    names = {role: setting(role, "", choice.model) for role, choice in choices.items()}
+    stored = {role: _from_environment(role, env) for role in choices}
+    names = {role: choices[role].model or stored[role].model for role in choices}
     if not (reader := names["reader"]):
         raise InputError(
             "No reader is named. Give --reader MODEL or set AMB_FROZEN_READER; "
             "or use --protocol evidence, which needs no LLM."
         )
-    shared = base_url or env.get("AMB_FROZEN_BASE_URL")
+    shared = env.get("AMB_FROZEN_BASE_URL")
     any_bare = any(name and not split_name(name)[0] for name in names.values())
     endpoints: dict[str, Endpoint] = {}
-    for role, choice in choices.items():
-        name = names[role] or reader
+    for role, flags in choices.items():
+        name, saved = names[role] or reader, stored[role]
         service, model = split_name(name)
         if not model:
             raise InputError(f"{name!r} names no model. Write it as {name}MODEL.")
-        url = setting(role, "_BASE_URL", choice.base_url)
-        key = setting(role, "_KEY", choice.key)
-        params = _params(role, setting(role, "_PARAMS", choice.params))
-        if not names[role] and not url:
-            endpoints[role] = replace(
-                endpoints["reader"], params=params, key=key or endpoints["reader"].key
-            )
+        params = _params(role, flags.params or saved.params)
+        if not (names[role] or flags.base_url or saved.base_url):
+            same = endpoints["reader"]
+            endpoints[role] = replace(same, params=params, key=_sendable(flags.key) or same.key)
             continue
-        # The shared URL is for bare names. It also redirects short forms that were given with it.
-        if not service or (not any_bare and (base_url or not choice.model)):
-            url = url or shared
-        if service in (None, "openai"):
-            url = url or env.get("OPENAI_BASE_URL")
-        url = _checked(url or SERVICES[service or "openai"][0])
-        endpoints[role] = Endpoint(
-            name, model, url, params, _sendable(key or _key_of(url, shared, env))
-        )
+        # Shared URLs are for bare names, and for short forms only if no bare name needs them.
+        # A short form given by flag is never redirected by a URL left in the environment.
+        shares = not (service and any_bare)
+        pinned = service and flags.model
+        own = flags.base_url or (not pinned and saved.base_url)
+        url = _checked(own or (shares and (base_url or (not pinned and shared))) or _home(service, env))
+        saved_service = split_name(saved.model or "")[0]
+        saved_home = saved.base_url or (_home(saved_service, env) if saved_service else shared)
+        overridden = flags.model or flags.base_url or base_url
+        owners = [
+            (url, flags.key),
+            ((overridden and saved_home) or url, saved.key),
+            (shared or base_url or flags.base_url, env.get("AMB_FROZEN_API_KEY")),
+            *((home, env.get(v)) for home, variables in SERVICES.values() for v in variables),
+            (env.get("OPENAI_BASE_URL"), env.get("OPENAI_API_KEY")),
+        ]
+        # A key is only ever sent to the origin that it belongs to.
+        keys = (key for home, key in owners if home and key and _origin(home) == _origin(url))
+        endpoints[role] = Endpoint(name, model, url, params, _sendable(next(keys, "").strip()))
     return endpoints
 
 
-def _key_of(url: str, shared: str | None, env: Mapping[str, str]) -> str | None:
-    """A key is only ever sent to the origin that it belongs to."""
-    owners = [(shared, ("AMB_FROZEN_API_KEY",)), *SERVICES.values()]
-    owners.append((env.get("OPENAI_BASE_URL"), ("OPENAI_API_KEY",)))
-    for home, variables in owners:
-        if home and _origin(home) == _origin(url):
-            for variable in variables:
-                if env.get(variable):
-                    return env[variable].strip()
-    return None
+def _from_environment(role: str, env: Mapping[str, str]) -> Choice:
+    names = (f"AMB_FROZEN_{role.upper()}{end}" for end in ("", "_BASE_URL", "_KEY", "_PARAMS"))
+    return Choice(*(env.get(name, "").strip() or None for name in names))
+
+
+def _home(service: str | None, env: Mapping[str, str]) -> str:
+    if service and service != "openai":
+        return SERVICES[service][0]
+    return env.get("OPENAI_BASE_URL") or SERVICES["openai"][0]
 
 
 def _sendable(key: str | None) -> str | None:
     if key and not re.fullmatch(r"[!-~]+", key):
         raise InputError("An API key holds a space or an unusual character. Copy it again.")
-    return key
+    return key or None
 
 
 def _origin(url: str) -> str:

@@ -51,7 +51,6 @@ def _record(row: Row) -> dict[str, Any]:
         "answer": row.answer,
         "reasoning": row.reasoning,
         "judge_reason": row.judge_reason,
-        "context": row.context,
         "context_tokens": row.context_tokens,
         "retrieve_time_ms": row.retrieve_time_ms,
         "gold_answers": row.gold_answers,
@@ -59,6 +58,7 @@ def _record(row: Row) -> dict[str, Any]:
         "category_axes": row.category_axes,
     }
     optional = {
+        "context": row.context,
         "error": row.error,
         "evidence_assistant": row.assistant,
         "evidence_terms": row.terms,

@@ -17,16 +17,16 @@ def analyse_readers(runs: Sequence[Run], margin: float) -> tuple[list[Record], l
     grid: dict[tuple[str | None, str | None], Run] = {
         (m, model_of(run, "reader")): run for m, own in memories.items() for run in own
     }
-    if len(grid) < max(len(runs), 3) or min(len(memories), len(readers)) < 2:
+    if len(grid) < len(runs) or len(readers) < 2:
         raise InputError(
-            "Memory by reader needs one run for each of at least three pairings of two memories "
+            "Memory by reader needs one run for each pairing of memory and reader, "
             f"and two readers. These runs have the memories {', '.join(memories)} and the readers "
             f"{', '.join(map(str, readers))}."
         )
     records: list[Record] = []
     notes: list[str] = []
     first, *others = memories
-    for other, reader in product(others, readers[1:]):
+    for other, reader in product(others or ["a second memory"], readers[1:]):
         names = {"A": first, "B": other, "1": readers[0], "2": reader}
         cells = {
             m + r: grid[names[m], names[r]]

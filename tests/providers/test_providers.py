@@ -1,0 +1,122 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from amb_plugin import load_run
+from amb_plugin.errors import InputError
+from amb_plugin.memory.chunks import turn_chunks
+from amb_plugin.memory.turns import Document
+from amb_plugin.providers.base import Query
+from amb_plugin.providers.registry import PROVIDERS, make_provider
+from amb_plugin.runs.run import mean_of
+from amb_plugin.runs.summary import category_summaries
+from amb_plugin.tokens import count_tokens, join_memories
+from tests.support.samples import SHARED, needs_shared
+
+HISTORY = "[March-15-2024 | Turn 0] User: My kayak is orange.\n\n" + "\n\n".join(
+    f"[Turn {n}] Assistant: " + f"Topic {n} needs patience and a plan. " * 50 for n in range(1, 46)
+)
+
+
+def opened(name, *documents, reset=True):
+    provider = make_provider(name)
+    provider.open(Path("store"), reset=reset)
+    provider.ingest(documents)
+    return provider
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_budgets_hold_and_users_stay_apart(name):
+    provider = opened(
+        name, Document("a", HISTORY[:6000], "a"), Document("b", "User: Zebra kayak.", "b")
+    )
+    for budget in (8, 60, 700, 3000):
+        context = join_memories(provider.retrieve(Query("zebra kayak", "a"), budget))
+        assert 5 < count_tokens(context) <= budget
+        assert "Zebra" not in context
+    assert provider.retrieve(Query("kayak", "nobody"), 100) == []
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_a_reset_drops_only_the_users_that_come_again(name):
+    opened(name, Document("1", "User: Old.", "a"), Document("2", "User: Kept.", "b")).close()
+    opened(name, Document("3", "User: New.", "a")).close()
+    provider = opened(name, reset=False)
+    contexts = [join_memories(provider.retrieve(Query("old new kept", user), 100)) for user in "ab"]
+    assert [re.findall("Old|New|Kept", context) for context in contexts] == [["New"], ["Kept"]]
+    with pytest.raises(InputError, match="without --skip-ingestion"):
+        provider.retrieve(Query("x", "c"), 100)
+
+
+def test_ours_flat_is_forty_undated_chunks_best_first():
+    chunks = opened("ours-flat", Document("d", HISTORY)).retrieve(Query("orange kayak"), None)
+    assert len(chunks) == 40
+    assert chunks[0].startswith("[Turn 0] User: My kayak")
+    assert len(opened("ours-flat", Document("d", HISTORY[:4000])).retrieve(Query("x"), None)) == 3
+
+
+def test_query_blind_packs_user_turns_whatever_is_asked():
+    provider = opened("query-blind", Document("d", HISTORY))
+    contexts = {provider.retrieve(Query(text), 500)[0] for text in ("kayak", "topic 7")}
+    assert contexts == {"2024-03-15 Friday\nTurn 0 User: My kayak is orange.\n…\n"}
+
+
+def test_yantrikdb_follows_the_studys_variables(monkeypatch):
+    monkeypatch.setenv("YDB_BENCH_TURN_AWARE", "1")
+    monkeypatch.setenv("YDB_BENCH_TOPK", "3")
+    hits = opened("yantrikdb", Document("d", HISTORY[:12000])).retrieve(Query("a plan"), None)
+    assert [bool(re.match(r"\[.*Turn \d+\]", hit)) for hit in hits] == [True] * 3
+
+
+def test_a_long_turn_is_cut_into_windows_under_its_header():
+    body = "字 and words " * 700
+    chunks = list(turn_chunks([("A: ", "short"), ("B: ", body)]))
+    assert chunks[0] == "A: short"
+    assert "".join(chunk.removeprefix("B: ") for chunk in chunks[1:]) == body
+    assert max(map(count_tokens, chunks)) <= 512
+
+
+def test_settings_come_from_the_environment(monkeypatch):
+    for name, value in {"BUDGET": "50", "DATES": "OFF", "ORDER": "relevance"}.items():
+        monkeypatch.setenv(f"AMB_OURS_{name}", value)
+    provider = opened("ours", Document("d", HISTORY))
+    assert provider.budget == 50
+    assert provider.retrieve(Query("kayak"), 50)[0].startswith("Turn 0 User: My kayak")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("BUDGET", "8k"), ("BUDGET", "0"), ("DATES", "maybe"), ("ORDER", "x")]
+)
+def test_a_wrong_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(f"AMB_OURS_{name}", value)
+    with pytest.raises(InputError, match=f"AMB_OURS_{name}"):
+        make_provider("ours")
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("data", "budget", "floors"),
+    [
+        ("beam-100k", 2000, (0.68, 0.14, 0.64)),
+        ("beam-100k", 8000, (0.84, 0.33, 0.79)),
+        ("locomo-part", 2000, (0.82, 0, 0.83)),
+    ],
+)
+def test_ours_holds_its_quality_by_the_independent_scorer(cli, data, budget, floors):
+    file = SHARED / "data" / f"{data}.json.gz"
+    cli("contexts", "--data", file, "--budget", budget, "--out", "c.json")
+    cli("eval", "--contexts", "c.json", "--label", "e", "--protocol", "evidence", "--data", file)
+    scorer = [sys.executable, SHARED / "tools" / "evidence.py", "c.json", file, "--json"]
+    theirs = json.loads(subprocess.check_output(scorer))
+    run = load_run("outputs/frozen-e.json")
+    ours = [mean_of(run.rows, name) or 0 for name in ("score", "assistant", "terms")]
+    assert ours == pytest.approx(
+        [theirs[name] or 0 for name in ("recall", "assistant", "terms")], abs=5e-5
+    )
+    assert category_summaries(run)[-1]["scored"] == theirs["questions"]
+    assert all(value >= floor for value, floor in zip(ours, floors, strict=True))
+    assert max(row.context_tokens for row in run.rows) <= budget

@@ -1,0 +1,70 @@
+import json
+import re
+from pathlib import Path
+
+from tests.support.samples import read
+from tests.support.stub_llm import Call
+
+
+def requests(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def answered(path):
+    return [
+        {
+            "custom_id": line["custom_id"],
+            "error": None,
+            "response": {"status_code": 200, "body": Call(line["body"]).completion()},
+        }
+        for line in reversed(requests(path))
+    ]
+
+
+def write(path, lines):
+    Path(path).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def test_two_rounds_finish_a_run_with_no_server(replay, stub):
+    assert replay("--batch-out", "one.jsonl").code == 1
+    assert (
+        replay("--batch-in", write("r1", answered("one.jsonl")), "--batch-out", "two.jsonl").code
+        == 1
+    )
+    assert replay("--batch-in", write("r2", answered("two.jsonl"))).code == 0
+    assert (len(requests("one.jsonl")), len(requests("two.jsonl")), stub.calls) == (4, 8, [])
+    replay("--label", "live", "--cache", "other.sqlite3")
+    assert replay.run["results"] == read("outputs/frozen-live.json")["results"]
+
+
+def test_lines_have_the_batch_format_and_blind_ids(neutral):
+    neutral("--batch-out", "one.jsonl")
+    lines = requests("one.jsonl")
+    assert {(line["method"], line["url"], line["body"]["model"]) for line in lines} == {
+        ("POST", "/v1/chat/completions", "r")
+    }
+    ids = [line["custom_id"] for line in lines]
+    assert ids == sorted(ids)
+    assert all(re.fullmatch("[0-9a-f]{48}", each) for each in ids)
+
+
+def test_errors_and_gaps_are_asked_for_again(neutral):
+    neutral("--batch-out", "one.jsonl")
+    good, errored, refused, _ = answered("one.jsonl")
+    errored |= {"response": None, "error": {"code": "batch_expired", "message": "too late"}}
+    refused["response"] = {"status_code": 500, "body": {"error": {"message": "oops"}}}
+    stray = good | {"custom_id": "other"}
+    result = neutral(
+        "--batch-in", write("r", [good, errored, refused, stray]), "--batch-out", "two.jsonl"
+    )
+    assert sorted(neutral.column("status")) == ["failed", "failed", "pending", "pending"]
+    assert all(words in result.err for words in ("too late", "oops", "1 of the batch's results"))
+    assert [line["body"]["model"] for line in requests("two.jsonl")] == ["r"] * 3
+
+
+def test_the_wrong_file_or_flags_are_named(neutral):
+    neutral("--batch-out", "one.jsonl")
+    assert "not its input" in neutral("--batch-in", "one.jsonl").err
+    result = neutral("--batch-in", write("r", answered("one.jsonl")), "--reader", "other")
+    assert (result.code, "None of the batch's results" in result.err) == (2, True)

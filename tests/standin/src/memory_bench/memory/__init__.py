@@ -1,0 +1,15 @@
+from .base import MemoryProvider
+
+
+class Everything(MemoryProvider):
+    name = "bm25"
+    documents = ()
+
+    def ingest(self, documents):
+        self.documents = documents
+
+    def retrieve(self, query, k=10, user_id=None, query_timestamp=None):
+        return self.documents[:k], None
+
+
+REGISTRY = {"bm25": Everything}

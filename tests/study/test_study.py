@@ -1,0 +1,113 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from amb_plugin.providers.local import LocalProvider
+from tests.support.samples import beam_data, read, save
+from tests.support.stub_llm import error
+
+
+@pytest.fixture
+def study(cli):
+    save("data.json", beam_data(6))
+    return lambda *flags: cli(
+        "study", "--data", "data.json", "--budgets", "60,200", "--out", "s", *flags
+    )
+
+
+def test_the_sample_study_is_marked_synthetic_and_a_proxy(cli):
+    result = cli("study", "--budgets", "500,1000")
+    assert result.code == 0
+    assert result.out.startswith("On synthetic data, by evidence recall, a proxy")
+    assert read("outputs/study/exports/comparison.json")["n_clusters"] >= 8
+    for name in (
+        "report.html",
+        "exports/tables.md",
+        "exports/tables.tex",
+        "exports/curve.csv",
+        "exports/curve-recall.svg",
+        "runs/ours-500.json",
+    ):
+        assert "synthetic" in Path("outputs/study", name).read_text("utf-8"), name
+
+
+def test_each_memory_is_ingested_once_and_a_rerun_reuses_only_what_still_holds(study, monkeypatch):
+    ingested, ingest = [], LocalProvider.ingest
+    monkeypatch.setattr(
+        LocalProvider, "ingest", lambda self, docs: ingested.append(self.name) or ingest(self, docs)
+    )
+    first = study()
+    assert (study().out, ingested) == (first.out, ["ours"] * 6 + ["ours-flat"] * 6)
+    monkeypatch.setenv("AMB_OURS_DATES", "off")
+    assert (study().code, ingested[12:]) == (0, ["ours"] * 6)
+
+
+def test_two_readers_a_published_run_a_dry_run_and_a_resumption(study, cli, stub):
+    cli("contexts", "--data", "data.json", "--memory", "query-blind", "--out", "published.json")
+    flags = [
+        "--run",
+        "published.json",
+        "--reader",
+        "r1",
+        "--reader",
+        "r2",
+        "--judge",
+        "j",
+        "--base-url",
+        stub.url,
+    ]
+    plan = study(*flags, "--dry-run").out
+    assert stub.calls == []
+    stub.behave = lambda call: call.body["model"] == "r2" and error(402, "no credit")
+    assert (study(*flags).code, Path("s/report.html").exists()) == (1, False)
+    stub.behave = lambda call: None
+    result = study(*flags)
+    assert result.code == 0
+    assert "With r1 as the reader and j as the judge" in result.out
+    assert int(re.search(r"reader +r1 +(\d+)", plan)[1]) == sum(
+        call.body["model"] == "r1" for call in stub.calls
+    )
+    found = read("s/exports/comparison.json")
+    assert len(found["runs"]) == len(list(Path("s/runs").iterdir())) == 10
+    assert [e["effect"] for e in found["effects"]].count("interaction") == 2
+
+
+def test_two_readers_of_one_memory_still_get_a_report(study, stub):
+    result = study(
+        "--memory",
+        "ours",
+        "--reader",
+        "r1",
+        "--reader",
+        "r2",
+        "--judge",
+        "j",
+        "--base-url",
+        stub.url,
+    )
+    assert (result.code, Path("s/report.html").exists()) == (0, True)
+
+
+def test_a_reader_in_the_environment_is_not_called_unasked(study, stub, monkeypatch):
+    monkeypatch.setenv("AMB_FROZEN_READER", "r")
+    monkeypatch.setenv("AMB_FROZEN_BASE_URL", stub.url)
+    assert (study("--dry-run").code, stub.calls) == (0, [])
+    assert study("--protocol", "neutral", "--limit", 3).code == 0
+    assert stub.calls
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--budgets", "2k"], "whole numbers"),
+        (["--budgets", "2,000"], "whole numbers"),
+        (["--memory", "nope"], "no memory 'nope'"),
+        (["--memory", "ours", "--budgets", "99"], "two runs"),
+        (["--reader", "a", "--reader", "b"], "one judge"),
+        (["--margin", "3"], "margin"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_work(study, flags, message):
+    result = study(*flags)
+    assert (result.code, message in result.err, Path("s").exists()) == (2, True, False)
