@@ -11,10 +11,9 @@ from scipy import sparse
 
 from amb_plugin.errors import InputError
 from amb_plugin.memory.default_table import SOURCE, default_table
-from amb_plugin.memory.wordbag import tally
+from amb_plugin.memory.wordbag import Lexicon
 
 UNIT = 127
-_REMEMBERED_WORDS = 200_000
 _MODEL_FILES = ("*.safetensors", "tokenizer.json")
 
 
@@ -33,32 +32,32 @@ class Embedder:
         self._table = (
             table if model.weights is None else table * model.weights.astype(np.float32)[:, None]
         )
-        self._tokens: dict[bytes, list[int]] = {}
+        self._lexicon = Lexicon(self._tokenize)
         self.dimensions = table.shape[1]
         model.tokenize(["ready"])  # model2vec sets itself up on the first call
 
-    def embed(self, words: list[bytes], counts: sparse.csr_array) -> np.ndarray:
-        """One vector for each row of word counts."""
-        tokens = tally(self._tokenize(words))
-        return _quantise(counts @ (tokens.counts @ self._table[tokens.items]))
+    def word_vectors(self, words: list[bytes]) -> np.ndarray:
+        tokens = self._lexicon.bag(words)
+        return np.asarray(tokens.counts @ self._table.take(tokens.items, axis=0))
 
     def embed_one(self, words: list[bytes]) -> np.ndarray:
         tokens = list(chain.from_iterable(self._tokenize(words)))
         return _quantise(self._table[tokens].sum(axis=0, keepdims=True))
 
     def _tokenize(self, words: list[bytes]) -> list[list[int]]:
-        if len(self._tokens) > _REMEMBERED_WORDS:
-            self._tokens = {}
-        known = self._tokens
-        if new := [word for word in words if word not in known]:
-            known.update(zip(new, self._model.tokenize([w.decode() for w in new]), strict=True))
-        return [known[word] for word in words]
+        return self._model.tokenize([word.decode() for word in words]) if words else []
+
+
+def sum_vectors(counts: sparse.csr_array, word_vectors: np.ndarray) -> np.ndarray:
+    """One vector for each row of word counts."""
+    return _quantise(counts @ word_vectors)
 
 
 def _quantise(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors in 127ths, so that products are exact; zeros where no word is known."""
     length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return np.rint(vectors * (UNIT / np.maximum(length, 1e-9))).astype(np.int8)
+    vectors *= UNIT / np.maximum(length, 1e-9)
+    return np.rint(vectors, out=vectors).astype(np.int8)
 
 
 def load_embedder(name: str | Path | None = None) -> Embedder:

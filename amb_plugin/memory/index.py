@@ -1,7 +1,9 @@
 """One user's searchable history: BM25 over sparse term counts, and faiss over vectors."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import faiss
@@ -31,7 +33,7 @@ class Index:
     def __init__(self, embedder: Embedder) -> None:
         self.embedder = embedder
         self.arrived: list[Turn] = []
-        self.vocabulary: dict[str, int] = {}
+        self.vocabulary: dict[str, int] = defaultdict(count().__next__)
         self.vectors: Any = faiss.IndexFlatIP(embedder.dimensions)
         self._standing = np.empty(0, dtype=np.int8)
         self._passages = np.empty((0, 4), dtype=np.int32)
@@ -41,8 +43,8 @@ class Index:
         offset = len(self.arrived)
         passages, columns = [self._passages], []
         for segment in segments:
-            ids = [self.vocabulary.setdefault(term, len(self.vocabulary)) for term in segment.terms]
-            columns.append(np.array(ids, dtype=np.int32)[segment.counts.indices])
+            ids = np.fromiter(map(self.vocabulary.__getitem__, segment.terms), np.int32)
+            columns.append(ids.take(segment.counts.indices))
             passages.append(segment.passages + np.array([offset, 0, 0, 0], dtype=np.int32))
             self.vectors.add(segment.vectors.astype(np.float32))
             offset += len(segment.standing)

@@ -3,8 +3,9 @@
 import io
 import zipfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,18 @@ from scipy import sparse
 
 from amb_plugin.files import write_atomic
 from amb_plugin.memory.cues import standing_kind
-from amb_plugin.memory.embedder import Embedder
+from amb_plugin.memory.embedder import Embedder, sum_vectors
 from amb_plugin.memory.layout import passage_line
 from amb_plugin.memory.passages import split_passages
 from amb_plugin.memory.terms import split_words, terms_of
 from amb_plugin.memory.turns import Turn
-from amb_plugin.memory.wordbag import tally, tally_pieces
-from amb_plugin.tokens import encoding
+from amb_plugin.memory.wordbag import Lexicon, count_piece_tokens, tally_pieces
 
 # Raise it when passages, terms, cues or token counts change: stored segments are then rebuilt.
 SEGMENT_VERSION = 1
+
+_WORDS = Lexicon(partial(map, split_words))
+_TERMS = Lexicon(partial(map, terms_of))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,42 +37,25 @@ class Segment:
 
 
 def build_segment(turns: Sequence[Turn], embedder: Embedder, passage_chars: int) -> Segment:
-    spans = [
-        (position, start, end)
-        for position, turn in enumerate(turns)
-        for start, end in split_passages(turn.text, passage_chars)
-    ]
-    pieces = tally_pieces(
-        [
-            passage_line(turns[turn].text[start:end], opens_turn=not start).encode()
-            for turn, start, end in spans
-        ]
-    )
-    analysed = list(map(_analyse, pieces.items))
-    words = tally([found for _, found in analysed])
-    word_counts = pieces.counts @ words.counts
-    terms = tally(list(map(terms_of, words.items)))
-    counts = word_counts @ terms.counts
-    counts.data = np.minimum(counts.data, 255).astype(np.uint8)
-    tokens = pieces.counts @ np.array([size for size, _ in analysed])
-    return Segment(
-        np.array([standing_kind(turn) for turn in turns], dtype=np.int8),
-        np.column_stack([spans, tokens]).astype(np.int32),
-        terms.items,
-        counts,
-        embedder.embed(words.items, word_counts),
-    )
-
-
-@lru_cache(maxsize=1 << 17)
-def _analyse(piece: bytes) -> tuple[int, tuple[bytes, ...]]:
-    tokens = 1 if piece in one_token_words() else len(encoding().encode_ordinary(piece.decode()))
-    return tokens, tuple(split_words(piece))
-
-
-@cache
-def one_token_words() -> frozenset[bytes]:
-    return frozenset(t for t in encoding().token_byte_values() if t.removeprefix(b" ").isalpha())
+    spans: list[int] = []
+    lines = []
+    for position, turn in enumerate(turns):
+        for start, end in split_passages(turn.text, passage_chars):
+            spans += position, start, end
+            lines.append(passage_line(turn.text[start:end], opens_turn=not start).encode())
+    pieces = tally_pieces(lines)
+    with ThreadPoolExecutor(1) as pool:  # for the two long stretches of compiled code
+        piece_tokens = pool.submit(count_piece_tokens, pieces.items)
+        words = _WORDS.bag(pieces.items)
+        word_counts = pieces.counts @ words.counts
+        vectors = pool.submit(sum_vectors, word_counts, embedder.word_vectors(words.items))
+        terms = _TERMS.bag(words.items)
+        counts = word_counts @ terms.counts
+        counts.data = np.minimum(counts.data, 255).astype(np.uint8)
+        standing = np.array([standing_kind(turn) for turn in turns], dtype=np.int8)
+    tokens = pieces.counts @ piece_tokens.result().astype(np.float32)
+    passages = np.column_stack([np.reshape(spans, (-1, 3)), tokens]).astype(np.int32)
+    return Segment(standing, passages, terms.items, counts, vectors.result())
 
 
 def write_segment(path: Path, segment: Segment, fingerprint: str) -> None:

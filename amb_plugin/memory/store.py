@@ -14,10 +14,10 @@ from amb_plugin.errors import PluginError
 from amb_plugin.memory.embedder import Embedder
 from amb_plugin.memory.index import Index
 from amb_plugin.memory.passages import PASSAGE_CHARS
-from amb_plugin.memory.segment import one_token_words
 from amb_plugin.memory.segment_files import SMALLEST_FILE, SegmentFiles
 from amb_plugin.memory.turn_log import WAIT_SECONDS, Parser, TurnLog
 from amb_plugin.memory.turns import Document, Turn, parse_turns
+from amb_plugin.tokens import encoding
 
 OPEN_USERS = 4
 
@@ -46,7 +46,7 @@ class Store:
         self._open: OrderedDict[Path, tuple[str, Index]] = OrderedDict()
         self._threads = threading.RLock()
         self._processes = FileLock(path / "store.lock")
-        one_token_words()  # loads the tokenizer now, not during the first call
+        encoding()  # loads the tokenizer now, not during the first call
 
     def append(self, user_id: str | None, items: Iterable[Document | Turn]) -> int:
         folder = self._folder(user_id)

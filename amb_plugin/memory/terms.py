@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 from itertools import chain
 
 import Stemmer
@@ -38,7 +37,6 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(map(terms_of, query_words(text)))))
 
 
-@lru_cache(maxsize=1 << 16)
 def terms_of(word: bytes) -> tuple[str, ...]:
     stem = Stemmer.Stemmer("english", 0).stemWord  # a stemmer must not be shared by threads
     if word.isascii():

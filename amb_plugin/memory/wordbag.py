@@ -4,15 +4,19 @@ A history repeats few words many times. So tokenizing, stemming and embedding ar
 each distinct piece, and sparse products carry the results to the passages.
 """
 
+import threading
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from amb_plugin.tokens import encoding
 
 # Kinds of byte. `cl100k_base` always starts a new token where a byte's low bits meet the next
 # byte's high bits: after a letter or digit, before other ASCII; after punctuation, before a space;
@@ -34,6 +38,8 @@ def _kind(char: str) -> int:
 _KINDS = bytes(_kind(chr(byte)) for byte in range(256))
 # Sets the bytes past a piece's length to 0xFF, which UTF-8 never uses.
 _PADDING = np.array([(2**64 - 1) >> (8 * n) << (8 * n) for n in range(9)], dtype=np.uint64)
+_REMEMBERED = 300_000  # items, before a memo starts afresh
+_SEPARATOR = "<|endoftext|>"
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,10 +49,44 @@ class Bag:
     counts: sparse.csr_array  # rows by items
 
 
-def tally(rows: Sequence[Sequence[Any]]) -> Bag:
-    ids: defaultdict[Any, int] = defaultdict(count().__next__)
-    columns = np.array(list(map(ids.__getitem__, chain.from_iterable(rows))), dtype=np.int32)
-    return _bag(list(ids), columns, _offsets(rows))
+class Lexicon:
+    """Remembers what each item expands to, such as a word's terms, in flat arrays."""
+
+    def __init__(self, expand: Callable[[list[bytes]], Iterable[Sequence[Any]]]) -> None:
+        self._expand = expand
+        self._lock = threading.Lock()
+        self._forget()
+
+    def bag(self, items: list[bytes]) -> Bag:
+        """A row for each item."""
+        with self._lock:
+            rows = self._rows_of(items)
+            starts = np.array(self._starts)
+            sizes = starts[rows + 1] - starts[rows]
+            ends = sizes.cumsum()
+            positions = np.arange(sizes.sum()) + np.repeat(starts[rows + 1] - ends, sizes)
+            columns, used = pd.factorize(np.array(self._parts)[positions])
+            parts = list(map(list(self._numbers).__getitem__, used.tolist()))
+        return _bag(parts, columns, np.append(0, ends))
+
+    def _rows_of(self, items: list[bytes]) -> np.ndarray:
+        if len(self._starts) > _REMEMBERED or self._starts[-1] != len(self._parts):
+            self._forget()  # it is full, or was interrupted halfway
+        rows = np.fromiter(map(self._rows.get, items, repeat(-1)), np.intp, len(items))
+        missing = np.flatnonzero(rows < 0)
+        new = list(map(items.__getitem__, missing.tolist()))
+        first = len(self._starts) - 1
+        expanded = list(self._expand(new))
+        self._parts.fromlist(list(map(self._numbers.__getitem__, chain.from_iterable(expanded))))
+        self._starts.fromlist((self._starts[-1] + _offsets(expanded)[1:]).tolist())
+        self._rows.update(zip(new, count(first), strict=False))
+        rows[missing] = np.arange(first, first + len(new))
+        return rows
+
+    def _forget(self) -> None:
+        self._rows: dict[bytes, int] = {}
+        self._numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+        self._parts, self._starts = array("i"), array("i", [0])
 
 
 def tally_pieces(lines: Sequence[bytes]) -> Bag:
@@ -62,6 +102,14 @@ def tally_pieces(lines: Sequence[bytes]) -> Bag:
     example, columns = _factorise(_keys(text, cuts[:-1], np.diff(cuts)))
     spans = map(slice, cuts[example].tolist(), cuts[example + 1].tolist())
     return _bag(list(map(text.__getitem__, spans)), columns, np.searchsorted(cuts, line_starts))
+
+
+def count_piece_tokens(pieces: list[bytes]) -> np.ndarray:
+    """In one call, during which tiktoken leaves the interpreter to other threads."""
+    # No piece can hold the separator, as its letters would end that piece.
+    text = _SEPARATOR.encode().join([*pieces, b""]).decode()
+    ids = encoding().encode_to_numpy(text, allowed_special={_SEPARATOR}, disallowed_special=())
+    return np.diff(np.flatnonzero(ids == encoding().eot_token), prepend=-1) - 1
 
 
 def _keys(text: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import shutil
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from amb_plugin.runs.provenance import installed_version
 from amb_plugin.tokens import fit_memories
 
 _DEFAULT_TOP_K = 20
+# This size selects the embedder in the wheel, which the study used. `with_default` no longer does:
+# it downloads a larger model, and offline it waits 7 s for each store before it falls back.
+_BUNDLED_DIMENSIONS = 64
 
 
 class Yantrik:
@@ -34,6 +38,9 @@ class Yantrik:
                 "`uv run --extra yantrikdb amb-frozen ...`."
             ) from None
         self._engine = YantrikDB
+        with closing(YantrikDB(":memory:", embedding_dim=_BUNDLED_DIMENSIONS)) as probe:
+            probe.record("probe")  # the engine names its embedder once it has used it
+            self._embedder = probe.embedder_identity()
         self._lock = threading.Lock()
         self._current: tuple[str | None, Any] | None = None
 
@@ -76,7 +83,7 @@ class Yantrik:
         return {
             "name": self.name,
             "engine": {"yantrikdb": installed_version("yantrikdb")},
-            "embedder": {"name": "bundled with the engine"},
+            "embedder": self._embedder,
             "settings": settings,
         }
 
@@ -96,8 +103,6 @@ class Yantrik:
         if self._current is None or self._current[0] != user_id:
             self.close()
             self._folder(user_id).mkdir(parents=True, exist_ok=True)
-            self._current = (
-                user_id,
-                self._engine.with_default(str(self._folder(user_id) / "memory.db")),
-            )
+            path = str(self._folder(user_id) / "memory.db")
+            self._current = user_id, self._engine(path, embedding_dim=_BUNDLED_DIMENSIONS)
         return self._current[1]

@@ -88,7 +88,9 @@ def resolve(
         shares = not (service and any_bare)
         pinned = service and flags.model
         own = flags.base_url or (not pinned and saved.base_url)
-        url = _checked(own or (shares and (base_url or (not pinned and shared))) or _home(service, env))
+        url = _checked(
+            own or (shares and (base_url or (not pinned and shared))) or _home(service, env)
+        )
         saved_service = split_name(saved.model or "")[0]
         saved_home = saved.base_url or (_home(saved_service, env) if saved_service else shared)
         overridden = flags.model or flags.base_url or base_url

@@ -1,0 +1,48 @@
+"""Evidence recall against budget, beside the peer and the controls."""
+
+from pathlib import Path
+
+import typer
+
+from amb_plugin.datasets.loading import load_corpus
+from amb_plugin.replay.evidence import EvidenceScorer
+from amb_plugin.runs.run import Run
+from amb_plugin.runs.summary import category_summaries
+from amb_plugin.study.contexts import make_contexts
+from benchmarks.common import is_held_out, provider, show, three_figures
+
+MEMORIES = ("query-blind", "yantrikdb", "ours-flat", "ours")
+
+
+def main(data: Path, budgets: list[int]) -> None:
+    corpus = load_corpus(data)
+    scorer = EvidenceScorer(corpus)
+    scored = {
+        name: [scorer.score(run.rows) for run in make_contexts(corpus, provider(name), budgets)]
+        for name in MEMORIES
+    }
+    lines = []
+    for position, budget in enumerate(budgets):
+        arms = [scored[name][position] for name in MEMORIES]
+        parts = ([row for row in arms[-1] if is_held_out(row) == held] for held in (False, True))
+        lines.append([f"{budget:,}", *map(three_figures, [*arms, *parts])])
+    show(["budget", *MEMORIES, "ours, tuning part", "ours, held out"], lines)
+
+    position = min(range(len(budgets)), key=lambda at: abs(budgets[at] - 8000))
+    recalls = [
+        {
+            part["category"]: part["rubric"]
+            for part in category_summaries(Run(name, scored[name][position]))
+        }
+        for name in MEMORIES
+    ]
+    lines = [
+        [name, *(f"{each[name]:.3f}" for each in recalls)]
+        for name, ours in recalls[-1].items()
+        if ours
+    ]
+    show([f"recall at {budgets[position]:,}", *MEMORIES], lines)
+
+
+if __name__ == "__main__":
+    typer.run(main)
