@@ -1,0 +1,99 @@
+"""The docs' examples run, and the reference matches the commands. Run as a module to rewrite it."""
+
+import contextlib
+import io
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from amb_plugin.cli.main import build_app
+from tests.support.samples import ROOT
+
+REFERENCE = ROOT / "docs" / "commands.md"
+MARKER = "<!-- The rest is generated from --help. -->\n"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def reference():
+    """From the declarations that --help prints, as its own layout changes between versions."""
+    text = ""
+    for name, command in typer.main.get_command(build_app()).commands.items():
+        text += f"\n## {name}\n\n{command.help}\n\n| Argument | Meaning |\n| --- | --- |\n"
+        for param in command.params:
+            choices = getattr(param.type, "choices", None)
+            value = ",".join(choices) if choices else param.metavar
+            usage = (
+                f"{param.opts[0]} {value or ''}".strip()
+                if param.opts[0][0] == "-"
+                else param.name.upper()
+            )
+            default = param.default.as_posix() if isinstance(param.default, Path) else param.default
+            note = " Required." if param.required else f" Default: `{default}`." if default else ""
+            text += f"| `{usage}` | {param.help}{note} |\n"
+    return text
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", page.read_text("utf-8"))
+
+
+def test_the_reference_matches_help(cli):
+    written = REFERENCE.read_text("utf-8").partition(MARKER)[2]
+    assert written == reference()
+    for section in written.split("\n## ")[1:]:
+        listed = set(re.findall(r"(?m)^\| `(--[\w-]+)", section))
+        assert listed == set(
+            re.findall(r"(?m)^  (--[\w-]+)", cli(section.split()[0], "--help").out)
+        )
+
+
+def test_every_setting_is_documented():
+    source = "".join(file.read_text("utf-8") for file in ROOT.glob("amb_plugin/**/*.py"))
+    used = set(re.findall(r'"((?:AMB|YDB)_[A-Z_]+[A-Z])"', source))
+    assert len(used) > 8
+    assert used <= set(re.findall(r"`(\w+)`", REFERENCE.read_text("utf-8")))
+
+
+@pytest.mark.parametrize("name", ["own-system.md", "memory.md"])
+def test_the_examples_run(cli, name):
+    printed = io.StringIO()
+    for language, file, text in blocks(ROOT / "docs" / name):
+        if file:
+            Path(file).write_text(text, "utf-8")
+        elif language == "sh":
+            for line in text.splitlines():
+                result = cli(*shlex.split(line.removeprefix("uv run amb-frozen ")))
+                assert result.code == 0, result.err
+        elif language == "python":
+            with contextlib.redirect_stdout(printed):
+                exec(text, {})
+        else:
+            assert text in printed.getvalue()
+    assert printed.getvalue()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_flags_exist(page):
+    text = page.read_text("utf-8")
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    others = {
+        "--help",
+        "--memory",
+        "--skip-ingested",
+        "--target",
+        "--extra",
+        "--python",
+    }  # of other programs
+    assert (
+        set(re.findall(r"(?<![\w-])--[a-z][\w-]+", text))
+        <= set(re.findall(r"--[\w-]+", reference())) | others
+    )
+
+
+if __name__ == "__main__":
+    head = REFERENCE.read_text("utf-8").partition(MARKER)[0]
+    REFERENCE.write_text(head + MARKER + reference(), "utf-8")
