@@ -11,14 +11,13 @@ from scipy import sparse
 
 from amb_plugin.errors import InputError
 from amb_plugin.memory.default_table import SOURCE, default_table
-from amb_plugin.memory.wordbag import Lexicon
 
 UNIT = 127
 _MODEL_FILES = ("*.safetensors", "tokenizer.json")
 
 
 class Embedder:
-    """Sums a model's token vectors, as model2vec does, but tokenizes each distinct word once.
+    """Sums a model's token vectors, as model2vec does, but takes a text word by word.
 
     No text is ever cut short, and the result is the same under every version of model2vec.
     """
@@ -32,25 +31,19 @@ class Embedder:
         self._table = (
             table if model.weights is None else table * model.weights.astype(np.float32)[:, None]
         )
-        self._lexicon = Lexicon(self._tokenize)
-        self.dimensions = table.shape[1]
+        self.size, self.dimensions = table.shape
         model.tokenize(["ready"])  # model2vec sets itself up on the first call
 
-    def word_vectors(self, words: list[bytes]) -> np.ndarray:
-        tokens = self._lexicon.bag(words)
-        return np.asarray(tokens.counts @ self._table.take(tokens.items, axis=0))
-
-    def embed_one(self, words: list[bytes]) -> np.ndarray:
-        tokens = list(chain.from_iterable(self._tokenize(words)))
-        return _quantise(self._table[tokens].sum(axis=0, keepdims=True))
-
-    def _tokenize(self, words: list[bytes]) -> list[list[int]]:
+    def tokenize(self, words: list[bytes]) -> list[list[int]]:
         return self._model.tokenize([word.decode() for word in words]) if words else []
 
+    def embed(self, token_counts: sparse.csr_array) -> np.ndarray:
+        """One vector for each row."""
+        return _quantise(token_counts @ self._table)
 
-def sum_vectors(counts: sparse.csr_array, word_vectors: np.ndarray) -> np.ndarray:
-    """One vector for each row of word counts."""
-    return _quantise(counts @ word_vectors)
+    def embed_one(self, words: list[bytes]) -> np.ndarray:
+        tokens = list(chain.from_iterable(self.tokenize(words)))
+        return _quantise(self._table[tokens].sum(axis=0, keepdims=True))
 
 
 def _quantise(vectors: np.ndarray) -> np.ndarray:

@@ -91,18 +91,19 @@ class Index:
 
     def _bm25(self, question: str) -> np.ndarray:
         """People's turns and replies each have their own statistics: replies echo every word."""
-        scores = np.zeros(len(self.turn))
         starts, rows, counts = self._postings.indptr, self._postings.indices, self._postings.data
-        for term in query_terms(question):
-            if (column := self.vocabulary.get(term)) is None:
-                continue
-            span = slice(starts[column], starts[column + 1])
-            passages, frequency = rows[span].astype(np.intp), counts[span]
-            side = self._in_reply[passages]
-            holders = np.bincount(side, minlength=2)
-            idf = np.log1p((self._side_size - holders + 0.5) / (holders + 0.5)) * (_K1 + 1)
-            scores[passages] += idf[side] * frequency / (frequency + self._saturation[passages])
-        return scores
+        columns = map(self.vocabulary.get, query_terms(question))
+        spans = [slice(starts[c], starts[c + 1]) for c in columns if c is not None]
+        if not spans:
+            return np.zeros(len(self.turn))
+        passages = np.concatenate([rows[span] for span in spans], dtype=np.intp)
+        frequency = np.concatenate([counts[span] for span in spans])
+        term = np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
+        term_and_side = 2 * term + self._in_reply[passages]
+        holders = np.bincount(term_and_side, minlength=2 * len(spans)).reshape(-1, 2)
+        idf = np.log1p((self._side_size - holders + 0.5) / (holders + 0.5)).ravel() * (_K1 + 1)
+        gains = idf[term_and_side] * frequency / (frequency + self._saturation[passages])
+        return np.bincount(passages, gains, len(self.turn))
 
     def _cosine(self, question: str) -> np.ndarray:
         # Every passage needs its score, so a top-k search would only add a sort.

@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +12,15 @@ from scipy import sparse
 
 from amb_plugin.files import write_atomic
 from amb_plugin.memory.cues import standing_kind
-from amb_plugin.memory.embedder import Embedder, sum_vectors
+from amb_plugin.memory.embedder import Embedder
 from amb_plugin.memory.layout import passage_line
+from amb_plugin.memory.lexicon import lexicon_for
 from amb_plugin.memory.passages import split_passages
-from amb_plugin.memory.terms import split_words, terms_of
+from amb_plugin.memory.pieces import cut_pieces
 from amb_plugin.memory.turns import Turn
-from amb_plugin.memory.wordbag import Lexicon, count_piece_tokens, tally_pieces
 
 # Raise it when passages, terms, cues or token counts change: stored segments are then rebuilt.
 SEGMENT_VERSION = 1
-
-_WORDS = Lexicon(partial(map, split_words))
-_TERMS = Lexicon(partial(map, terms_of))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +39,19 @@ def build_segment(turns: Sequence[Turn], embedder: Embedder, passage_chars: int)
         for start, end in split_passages(turn.text, passage_chars):
             spans += position, start, end
             lines.append(passage_line(turn.text[start:end], opens_turn=not start).encode())
-    pieces = tally_pieces(lines)
-    with ThreadPoolExecutor(1) as pool:  # for the two long stretches of compiled code
-        piece_tokens = pool.submit(count_piece_tokens, pieces.items)
-        words = _WORDS.bag(pieces.items)
-        word_counts = pieces.counts @ words.counts
-        vectors = pool.submit(sum_vectors, word_counts, embedder.word_vectors(words.items))
-        terms = _TERMS.bag(words.items)
-        counts = word_counts @ terms.counts
+    pieces = cut_pieces(lines)
+    with ThreadPoolExecutor(2) as pool:  # for the long stretches of compiled code
+        entries = lexicon_for(embedder).look_up(pieces, pool)
+        vectors = pool.submit(lambda: embedder.embed(pieces.counts @ entries.embedder_counts))
+        counts = pieces.counts @ entries.term_counts
         counts.data = np.minimum(counts.data, 255).astype(np.uint8)
         standing = np.array([standing_kind(turn) for turn in turns], dtype=np.int8)
-    tokens = pieces.counts @ piece_tokens.result().astype(np.float32)
+        tokens = pieces.counts @ entries.tokens.result()
     passages = np.column_stack([np.reshape(spans, (-1, 3)), tokens]).astype(np.int32)
-    return Segment(standing, passages, terms.items, counts, vectors.result())
+    return Segment(standing, passages, entries.terms, counts, vectors.result())
 
 
-def write_segment(path: Path, segment: Segment, fingerprint: str) -> None:
+def write_segment(path: Path, fingerprint: str, segment: Segment) -> None:
     buffer = io.BytesIO()
     np.savez(
         buffer,

@@ -3,9 +3,12 @@
 import hashlib
 import shutil
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,12 +17,20 @@ from amb_plugin.errors import PluginError
 from amb_plugin.memory.embedder import Embedder
 from amb_plugin.memory.index import Index
 from amb_plugin.memory.passages import PASSAGE_CHARS
-from amb_plugin.memory.segment_files import SMALLEST_FILE, SegmentFiles
+from amb_plugin.memory.segment_files import SegmentFiles, filed_spans, is_worth_a_file
 from amb_plugin.memory.turn_log import WAIT_SECONDS, Parser, TurnLog
 from amb_plugin.memory.turns import Document, Turn, parse_turns
 from amb_plugin.tokens import encoding
 
 OPEN_USERS = 4
+_REVISION = "revision"  # new with every write; far quicker to read than the log's length
+
+
+@dataclass(frozen=True, slots=True)
+class _Held:
+    identity: str
+    index: Index
+    revision: bytes | None  # at which the index had every turn
 
 
 def user_key(user_id: str | None) -> str:
@@ -43,7 +54,7 @@ class Store:
         self.embedder = embedder
         self._parse = parse
         self._passage_chars = passage_chars
-        self._open: OrderedDict[Path, tuple[str, Index]] = OrderedDict()
+        self._open: OrderedDict[Path, _Held] = OrderedDict()
         self._threads = threading.RLock()
         self._processes = FileLock(path / "store.lock")
         encoding()  # loads the tokenizer now, not during the first call
@@ -53,17 +64,24 @@ class Store:
         log = TurnLog(folder / "turns.sqlite3")
         with self._writing():
             folder.mkdir(parents=True, exist_ok=True)
-            added = log.append(items, self._parse)
-            identity, length = log.state()
-            files = self._files(folder, identity)
-            filed = max(files.spans().values(), default=0)
-            if added and log.holds_at_least(SMALLEST_FILE, start=filed):
-                if len(self._cached(folder, identity).arrived) == filed:
-                    self._current(folder)
-                else:
-                    for _ in files.cover(filed, log.read(filed, length)):
-                        pass
-        return added
+            # Before the turns change, so that no crash can hide them from another process.
+            (folder / _REVISION).write_bytes(revision := uuid.uuid4().bytes)
+            _, length = log.state()
+            ends = filed_spans(folder / "index").values()
+            filed = max((end for end in ends if end <= length), default=0)
+            unfiled = log.read(filed, length)
+            with log.appending(items, self._parse) as (identity, added):
+                unfiled += added
+                files = self._files(folder, identity)
+                built = files.build(filed, unfiled) if added and is_worth_a_file(unfiled) else []
+            with ThreadPoolExecutor(1) as writer:
+                saved = writer.submit(files.save, built)
+                index = self._take(folder, identity)
+                if extended := bool(built) and len(index.arrived) == filed:
+                    index.extend(unfiled, [stretch.segment for stretch in built])
+                self._hold(folder, _Held(identity, index, revision if extended else None))
+            saved.result()
+        return len(added)
 
     @contextmanager
     def reading(self, user_id: str | None) -> Iterator[Index | None]:
@@ -87,27 +105,33 @@ class Store:
             self._open.clear()
 
     def _current(self, folder: Path) -> Index | None:
+        held = self._open.get(folder)
+        if held and held.revision and held.revision == _revision(folder):
+            self._open.move_to_end(folder)
+            return held.index
         log = TurnLog(folder / "turns.sqlite3")
-        identity, length = log.state()
-        if length and len(self._cached(folder, identity).arrived) != length:
-            with self._writing():
-                identity, length = log.state()
-                index = self._cached(folder, identity)
-                del self._open[folder]  # an interrupted update must not be served later
-                if (held := len(index.arrived)) > length:
-                    index, held = Index(self.embedder), 0
-                if turns := log.read(held, length) if length else []:
-                    index.extend(turns, list(self._files(folder, identity).cover(held, turns)))
-                self._open[folder] = identity, index
-        return self._open[folder][1] if length else None
+        if not log.path.exists():
+            self._open.pop(folder, None)
+            return None
+        with self._writing():
+            identity, length = log.state()
+            index = self._take(folder, identity)
+            if len(index.arrived) > length:  # the turns were restored from an older copy
+                index = Index(self.embedder)
+            if turns := log.read(first := len(index.arrived), length):
+                index.extend(turns, list(self._files(folder, identity).cover(first, turns)))
+            self._hold(folder, _Held(identity, index, _revision(folder) if length else None))
+        return index if length else None
 
-    def _cached(self, folder: Path, identity: str) -> Index:
-        if folder not in self._open or self._open[folder][0] != identity:
-            self._open[folder] = identity, Index(self.embedder)
-        self._open.move_to_end(folder)
+    def _take(self, folder: Path, identity: str) -> Index:
+        """Out of those held, so that an interrupted update is never served."""
+        held = self._open.pop(folder, None)
+        return held.index if held and held.identity == identity else Index(self.embedder)
+
+    def _hold(self, folder: Path, held: _Held) -> None:
+        self._open[folder] = held
         while len(self._open) > OPEN_USERS:
             self._open.popitem(last=False)
-        return self._open[folder][1]
 
     def _folder(self, user_id: str | None) -> Path:
         return self.path / "users" / user_key(user_id)
@@ -131,3 +155,10 @@ class Store:
                 f"Cannot write to {self.path}: {error.strerror}. Earlier turns are safe. "
                 "Free some space or choose another folder."
             ) from error
+
+
+def _revision(folder: Path) -> bytes | None:
+    try:
+        return (folder / _REVISION).read_bytes()
+    except OSError:
+        return None

@@ -5,9 +5,9 @@ import json
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import datetime
-from itertools import accumulate
 from pathlib import Path
 
 from amb_plugin.errors import InputError, PluginError
@@ -23,7 +23,8 @@ _SCHEMA = (
     f"PRAGMA user_version = {STORE_VERSION}",
 )
 _COLUMNS = "speaker, text, said_at, number"
-_LENGTH = "SELECT coalesce(max(position) + 1, 0) FROM turns"
+_STATE = "SELECT id, (SELECT coalesce(max(position) + 1, 0) FROM turns) FROM identity"
+_ROWS_AT_ONCE = 1000
 
 Parser = Callable[[Document, Turn | None], list[Turn]]
 
@@ -39,22 +40,25 @@ class TurnLog:
         with self._connect() as db:
             if not self._has_tables(db):
                 return "", 0
-            return tuple(db.execute(f"SELECT id, ({_LENGTH}) FROM identity").fetchone())
+            return tuple(db.execute(_STATE).fetchone())
 
     def read(self, start: int, stop: int) -> list[Turn]:
+        if start >= stop:
+            return []
         with self._connect() as db:
             query = f"SELECT {_COLUMNS} FROM turns WHERE position >= ? AND position < ?"
             return [_turn(*row) for row in db.execute(f"{query} ORDER BY position", (start, stop))]
 
-    def holds_at_least(self, characters: int, start: int) -> bool:
-        with self._connect() as db:
-            rows = db.execute("SELECT length(text) FROM turns WHERE position >= ?", (start,))
-            with closing(rows):
-                return any(total >= characters for total in accumulate(row[0] for row in rows))
+    @contextmanager
+    def appending(
+        self, items: Iterable[Document | Turn], parse: Parser
+    ) -> Iterator[tuple[str, list[Turn]]]:
+        """Store all of the items or none; documents seen before are skipped.
 
-    def append(self, items: Iterable[Document | Turn], parse: Parser) -> int:
-        """Store all of the items or none; documents seen before are skipped. Returns new turns."""
-        with self._connect() as db:
+        Gives the log's id and the new turns. They are written meanwhile, and are on disk when the
+        block ends.
+        """
+        with self._connect() as db, ThreadPoolExecutor(1) as writer:
             db.execute("PRAGMA page_size = 16384")
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE")
@@ -62,6 +66,7 @@ class TurnLog:
                 for statement in _SCHEMA:
                     db.execute(statement)
                 db.execute("INSERT INTO identity VALUES (?)", (uuid.uuid4().hex,))
+            identity, length = db.execute(_STATE).fetchone()
             last = db.execute(f"SELECT {_COLUMNS} FROM turns ORDER BY position DESC").fetchone()
             previous = _turn(*last) if last else None
             turns: list[Turn] = []
@@ -70,15 +75,9 @@ class TurnLog:
                     turns.append(item)
                 elif _first_sight(db, item):
                     turns += parse(item, turns[-1] if turns else previous)
-            db.executemany(
-                f"INSERT INTO turns (position, {_COLUMNS}) VALUES (?, ?, ?, ?, ?)",
-                (
-                    (position, t.speaker, t.text, t.when and t.when.isoformat(), t.number)
-                    for position, t in enumerate(turns, db.execute(_LENGTH).fetchone()[0])
-                ),
-            )
-            db.execute("COMMIT")
-        return len(turns)
+            committed = writer.submit(_commit, db, length, turns)
+            yield identity, turns
+            committed.result()
 
     def _has_tables(self, db: sqlite3.Connection) -> bool:
         version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -92,7 +91,10 @@ class TurnLog:
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as db:
+            db = sqlite3.connect(
+                self.path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            with closing(db):
                 yield db
         except sqlite3.OperationalError as error:
             raise PluginError(
@@ -103,6 +105,20 @@ class TurnLog:
             raise PluginError(
                 f"{self.path} is damaged ({error}). Restore it, or forget the user and add again."
             ) from error
+
+
+def _commit(db: sqlite3.Connection, first: int, turns: list[Turn]) -> None:
+    # Not `executemany`, which would wait for the busy interpreter after every row.
+    for start in range(0, len(turns), _ROWS_AT_ONCE):
+        batch = turns[start : start + _ROWS_AT_ONCE]
+        values = [
+            value
+            for position, t in enumerate(batch, first + start)
+            for value in (position, t.speaker, t.text, t.when and t.when.isoformat(), t.number)
+        ]
+        rows = ", ".join(["(?, ?, ?, ?, ?)"] * len(batch))
+        db.execute(f"INSERT INTO turns (position, {_COLUMNS}) VALUES {rows}", values)
+    db.execute("COMMIT")
 
 
 def _first_sight(db: sqlite3.Connection, document: Document) -> bool:

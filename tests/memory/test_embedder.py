@@ -1,6 +1,5 @@
 import shutil
 import socket
-from functools import partial
 
 import huggingface_hub
 import numpy as np
@@ -10,8 +9,9 @@ from model2vec import StaticModel
 from amb_plugin import Memory
 from amb_plugin.errors import InputError, PluginError
 from amb_plugin.memory import default_table
-from amb_plugin.memory.embedder import load_embedder, sum_vectors
-from amb_plugin.memory.wordbag import Lexicon
+from amb_plugin.memory.embedder import load_embedder
+from amb_plugin.memory.segment import build_segment
+from amb_plugin.memory.turns import Turn
 
 
 @pytest.fixture
@@ -34,10 +34,9 @@ def test_vectors_are_those_of_model2vec(default, tiny_model):
     theirs = (
         StaticModel.from_pretrained(str(folder)).encode([text], max_length=None)[0].astype(float)
     )
-    words = Lexicon(partial(map, bytes.split)).bag([text.encode()])
     embedder = load_embedder(folder)
     for ours in (
-        sum_vectors(words.counts, embedder.word_vectors(words.items)),
+        build_segment([Turn("User", text)], embedder, len(text)).vectors,
         embedder.embed_one(text.encode().split()),
     ):
         assert ours[0] == pytest.approx(127 * theirs / np.linalg.norm(theirs), abs=0.7)

@@ -11,7 +11,7 @@ import pytest
 
 from amb_plugin import Memory
 from amb_plugin.errors import InputError, PluginError
-from amb_plugin.memory import segment_files, store
+from amb_plugin.memory import lexicon, segment_files, store
 from amb_plugin.memory.index import Index
 
 LONG = "\n".join(
@@ -108,6 +108,42 @@ def test_another_embedder_rebuilds_the_index(memory, tiny_model, indexed):
     memory.add(LONG)
     assert "Note 77 " in Memory("store", embedder=tiny_model).recall("note 77", budget=99).text
     assert indexed == [700, 700]
+
+
+def test_an_open_memory_sees_what_another_adds(memory):
+    memory.add(LONG)
+    for word in ("zebra", "walrus"):
+        Memory("store").add_turn(f"A {word} arrived.")
+        assert word in memory.recall(word, budget=50).text
+        next(Path("store").rglob("revision")).unlink()
+
+
+def test_turns_restored_from_a_backup_never_meet_a_later_index(memory):
+    memory.add(LONG)
+    (file,) = Path("store").rglob("*.sqlite3")
+    backup = file.read_bytes()
+    memory.add(LONG.replace("lanterns", "zebras"))
+    file.write_bytes(backup)
+    restored = Memory("store")
+    restored.add(LONG.replace("lanterns", "walruses"))
+    assert "walruses" in Memory("store").recall("walruses", budget=50).text
+    assert texts(restored)[-1].endswith("walruses by the old harbour wall.")
+
+
+@pytest.mark.parametrize("mishap", ["full", "interrupted"])
+def test_what_the_process_indexed_before_never_changes_a_context(memory, monkeypatch, mishap):
+    memory.add(LONG, user_id="before")
+    if mishap == "full":
+        monkeypatch.setattr(lexicon, "_REMEMBERED", 10)
+    else:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(lexicon, "terms_of", lambda word: 1 / 0)
+            memory.add(LONG.replace("Note", "Unheardofword"), user_id="other")
+    memory.add(LONG.replace("Note", "Unheardofword Note"), user_id="new")
+    memory.add(LONG, user_id="after")
+    assert "word Note 55 " in memory.recall("note 55", user_id="new", budget=50).text
+    before, after = (memory.recall("note 55", user_id=u, budget=400) for u in ("before", "after"))
+    assert before == after
 
 
 def test_a_newer_format_or_damaged_turns_are_refused_untouched(memory):
