@@ -23,13 +23,8 @@ def reference():
     for name, command in typer.main.get_command(build_app()).commands.items():
         text += f"\n## {name}\n\n{command.help}\n\n| Argument | Meaning |\n| --- | --- |\n"
         for param in command.params:
-            choices = getattr(param.type, "choices", None)
-            value = ",".join(choices) if choices else param.metavar
-            usage = (
-                f"{param.opts[0]} {value or ''}".strip()
-                if param.opts[0][0] == "-"
-                else param.name.upper()
-            )
+            is_flag = param.opts[0].startswith("-")
+            usage = f"{param.opts[0]} {param.metavar or ''}".strip() if is_flag else param.metavar
             default = param.default.as_posix() if isinstance(param.default, Path) else param.default
             note = " Required." if param.required else f" Default: `{default}`." if default else ""
             text += f"| `{usage}` | {param.help}{note} |\n"
@@ -80,18 +75,9 @@ def test_links_and_flags_exist(page):
     text = page.read_text("utf-8")
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    others = {
-        "--help",
-        "--memory",
-        "--skip-ingested",
-        "--target",
-        "--extra",
-        "--python",
-    }  # of other programs
-    assert (
-        set(re.findall(r"(?<![\w-])--[a-z][\w-]+", text))
-        <= set(re.findall(r"--[\w-]+", reference())) | others
-    )
+    of_other_programs = {"--help", "--skip-ingested", "--skip-ingestion", "--extra"}
+    ours = set(re.findall(r"--[\w-]+", reference()))
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]+", text)) <= ours | of_other_programs
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def evaluate(
     ] = None,
     repeats: Annotated[int, Option(metavar="N", min=1, help="Draw each answer N times.")] = 1,
     control: Annotated[
-        Control | None, Option(help="Replace the contexts: the floor, or the ceiling.")
+        Control | None,
+        Option(metavar="ARM", help="no-context for the floor, gold-evidence for the ceiling."),
     ] = None,
     judge_check: Annotated[
         bool, Option("--judge-check", help="Also grade other questions' answers.")

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 
 def install(
-    clone: Annotated[Path, Argument(help="The top folder of a clone of agent-memory-benchmark.")],
+    clone: Annotated[
+        Path, Argument(metavar="CLONE", help="The top folder of a clone of agent-memory-benchmark.")
+    ],
     check: Annotated[
         bool, Option("--check", help="Say what is wrong, and change nothing.")
     ] = False,

@@ -23,7 +23,9 @@ Only = Annotated[str | None, Option(metavar="ID,ID", help="Only these conversati
 Protocol = Annotated[
     ProtocolName | None,
     Option(
-        case_sensitive=False, help="How contexts are scored. Default: amb in a clone, else neutral."
+        metavar="P",
+        case_sensitive=False,
+        help="amb, neutral or evidence. Default: amb in a clone, else neutral.",
     ),
 ]
 Judge = Annotated[

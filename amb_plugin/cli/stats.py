@@ -13,7 +13,10 @@ from amb_plugin.errors import PluginError
 
 def stats(
     runs: Annotated[
-        list[str], Argument(help="Two or more labels, label prefixes, harness run names or paths.")
+        list[str],
+        Argument(
+            metavar="RUNS", help="Two or more labels, label prefixes, harness run names or paths."
+        ),
     ],
     margin: options.Margin = DEFAULT_MARGIN,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,

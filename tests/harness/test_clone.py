@@ -90,18 +90,31 @@ def llm(stub):
     return {"AMB_FROZEN_READER": "r", "AMB_FROZEN_JUDGE": "j", "AMB_FROZEN_BASE_URL": stub.url}
 
 
-def test_installing_twice_then_uninstalling_restores_every_byte(fresh):
+def test_it_survives_a_pull_and_a_second_install_and_uninstalls_to_the_byte(fresh):
     save(fresh.root / "outputs" / "kept.json", {})
+    git = "git -c user.name=test -c user.email=test@example.invalid"
+    for command in ("init -q -b main", "add -A", "commit -qm one", "clone -q . ../upstream"):
+        fresh.sh(f"{git} {command}")
     before = fresh.files()
     assert "not installed" in fresh.install("--check", code=1)
     fresh.install()
     installed = fresh.files()
-    fresh.install()
-    assert fresh.files().keys() == installed.keys()
-    assert [path.name for path, content in before.items() if installed[path] != content] == [
-        "__init__.py"
-    ]
+    assert [path.name for path in before if installed[path] != before[path]] == ["__init__.py"]
     assert not list(fresh.root.glob(".amb-plugin/packages-*/numpy"))
+
+    registry = "src/memory_bench/memory/__init__.py"
+    before[fresh.root / registry] += b"# a new provider\n"
+    (fresh.root.parent / "upstream" / registry).write_bytes(before[fresh.root / registry])
+    fresh.sh(f"{git} -C ../upstream commit -qam two")
+    fresh.sh("git pull -q ../upstream main")
+    assert "works" in fresh.install("--check")
+    entry = fresh.root / "src/memory_bench/__init__.py"
+    fresh.sh("git checkout src")
+    assert "lacks the plugin's hook" in fresh.install("--check", code=1)
+
+    entry.write_bytes(installed[entry])
+    fresh.install()
+    assert (fresh.files().keys(), entry.read_bytes()) == (installed.keys(), installed[entry])
     fresh.install("--uninstall")
     assert fresh.files() == before
 
@@ -143,25 +156,6 @@ def test_a_harness_that_changed_too_much_is_named(fresh, file, old, new, said):
     path = fresh.root / "src" / "memory_bench" / file
     path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
     assert re.search(f"changed too much.*{said}", fresh.install("--check", code=1))
-
-
-def test_it_survives_a_pull_and_check_finds_a_lost_hook(fresh):
-    git = "git -c user.name=test -c user.email=test@example.invalid"
-    for command in (
-        "git init -q -b main",
-        "git add -A",
-        f"{git} commit -qm one",
-        "git clone -q . ../upstream",
-    ):
-        fresh.sh(command)
-    fresh.install()
-    with (fresh.root.parent / "upstream/src/memory_bench/memory/__init__.py").open("a") as registry:
-        registry.write("# a new provider\n")
-    fresh.sh(f"{git} -C ../upstream commit -qam two")
-    fresh.sh("git pull -q ../upstream main")
-    assert "works" in fresh.install("--check")
-    fresh.sh("git checkout src")
-    assert "lacks the plugin's hook" in fresh.install("--check", code=1)
 
 
 def test_providers_are_added_and_others_kept(clone):

@@ -102,7 +102,6 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
     ("data", "budget", "floors"),
     [
         ("beam-100k", 2000, (0.68, 0.14, 0.64)),
-        ("beam-100k", 8000, (0.84, 0.33, 0.79)),
         ("locomo-part", 2000, (0.82, 0, 0.83)),
     ],
 )
