@@ -9,7 +9,7 @@ from typing import Any
 from amb_plugin.datasets.corpus import Conversation, Corpus, Question
 from amb_plugin.dates import date_or_none
 from amb_plugin.errors import InputError
-from amb_plugin.inputs.values import as_list, as_structure
+from amb_plugin.inputs.values import as_id, as_list, as_structure
 from amb_plugin.memory.turns import Document, Turn
 from amb_plugin.runs.run import Row
 
@@ -42,7 +42,7 @@ def read_beam(items: list[dict[str, Any]], file_name: str) -> Corpus:
 
 
 def _conversation(item: dict[str, Any]) -> Conversation:
-    name = str(item["conversation_id"])
+    name = as_id(item["conversation_id"])
     probes = as_structure(item["probing_questions"])
     if not isinstance(probes, dict):
         raise InputError(f"conversation {name}'s `probing_questions` cannot be read; write JSON")
@@ -57,23 +57,23 @@ def _conversation(item: dict[str, Any]) -> Conversation:
     for turn in _turns(item["chat"]):
         when = date_or_none(turn.get("time_anchor")) or when
         text = _GENERATOR_TAG.sub("", turn["content"])
-        turns[str(turn.get("id"))] = Turn(turn["role"].capitalize(), text, when)
+        turns[turn["id"]] = Turn(turn["role"], text, when)
     return Conversation(name, list(_documents(name, item)), questions, turns)
 
 
 def _turns(value: Any) -> Iterator[dict[str, Any]]:
     """Turns at any depth: the 10M split nests them in plans and batches."""
     if isinstance(value, dict) and "role" in value:
-        yield value
+        yield value | {"id": as_id(value.get("id")), "role": value["role"].strip().capitalize()}
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _turns(item)
 
 
 def _line(turn: dict[str, Any]) -> str:
-    tags = [turn.get("time_anchor"), f"Turn {turn['id']}" if turn.get("id", "") != "" else None]
+    tags = [turn.get("time_anchor"), f"Turn {turn['id']}" if turn["id"] else None]
     label = " | ".join(filter(None, tags))
-    return f"{f'[{label}] ' if label else ''}{turn['role'].capitalize()}: {turn['content']}"
+    return f"{f'[{label}] ' if label else ''}{turn['role']}: {turn['content']}"
 
 
 def _documents(name: str, item: dict[str, Any]) -> Iterator[Document]:
@@ -131,4 +131,4 @@ def _ids(value: Any) -> Iterator[str]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _ids(item)
     elif value is not None:
-        yield str(value)
+        yield as_id(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from amb_plugin.datasets.corpus import Conversation, Corpus, Question
 from amb_plugin.dates import date_or_none
-from amb_plugin.inputs.values import as_list
+from amb_plugin.inputs.values import as_list, as_text
 from amb_plugin.memory.turns import Document, Turn
 from amb_plugin.runs.run import Row
 
@@ -42,12 +42,12 @@ def _conversation(item: dict[str, Any]) -> Conversation:
             Row(
                 f"{name}_q{number}",
                 qa["question"],
-                gold_answers=[qa["answer"]],
+                gold_answers=[] if qa["answer"] is None else [qa["answer"]],
                 meta=meta | {"category": category},
                 category_axes={"Conversation": [name], "Question Type": [category]},
             ),
             re.findall(r"D\d+:\d+", " ".join(as_list(qa.get("evidence")))),
-            str(qa["answer"]),
+            as_text(qa["answer"]),
         )
         for number, qa in enumerate(item["qa"])
         if (category := _CATEGORIES.get(int(qa["category"])))

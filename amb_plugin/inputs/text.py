@@ -36,6 +36,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     if re.match(r"<(!doctype|html|head|body|\?xml|!--)", start, re.IGNORECASE):
         raise InputError(f"{path} is an HTML page, probably a server's error. Download it again.")
+    if start.startswith(("```", "//", "/*")):
+        raise InputError(f"{path} opens with a code fence or a comment. Keep only the data.")
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Download or export it again.")
     return text

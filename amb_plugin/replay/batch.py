@@ -8,6 +8,7 @@ from typing import Any
 from amb_plugin.errors import InputError
 from amb_plugin.files import write_atomic
 from amb_plugin.inputs.records import columns, read_data
+from amb_plugin.inputs.values import as_id
 from amb_plugin.replay.faults import CallFailed
 from amb_plugin.replay.replies import error_text
 from amb_plugin.replay.request import Dialect, Request
@@ -61,6 +62,6 @@ def _result(line: dict[str, Any]) -> Any:
     if line.get("error") or not isinstance(response, dict):
         return CallFailed(f"the batch reported an error: {error_text(line):.300}")
     body = response.get("body", response)  # early vLLM put the completion here itself
-    if (status := response.get("status_code", 200)) != 200:
+    if (status := as_id(response.get("status_code", 200))) != "200":
         return CallFailed(f"the batch reported HTTP {status}: {error_text(body):.300}")
     return body

@@ -1,5 +1,6 @@
 """Reading runs: the harness's, ours, the study author's, and users' own tables."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ _ROW = columns(
     **dict.fromkeys(("meta", "category_axes", "reader", "judge", "protocol"), ""),
     **{name: "" for name in _META_FIELDS if name != "conversation_id"},
 ) | {f"meta{name}".replace("_", ""): name for name in _META_FIELDS}
+_SUMMARY_ROW = re.compile(r"(?i)(?:(?:grand )?totals?|sum|mean|average|avg|overall|all)\W*")
 _TOP = columns(
     results="rows",
     **dict.fromkeys(
@@ -83,9 +85,11 @@ def _run(path: Path, top: dict[str, Any]) -> Run:
         raise InputError(
             f"the query id {query_id!r} is a duplicate ({times} rows); keep one row each"
         )
+    if _SUMMARY_ROW.fullmatch(rows[-1].query_id):
+        raise InputError(f"its last row, {rows[-1].query_id!r}, looks like a summary; remove it")
 
     def stated(*names: str) -> str | None:
-        return next((as_text(top[name]) for name in names if top.get(name)), None)
+        return next((as_text(top[name]).strip() for name in names if top.get(name)), None)
 
     provenance = top.get("provenance")
     if not isinstance(provenance, dict):
@@ -96,7 +100,7 @@ def _run(path: Path, top: dict[str, Any]) -> Run:
     return Run(
         name=stated("label", "run_name") or run_stem(path),
         rows=with_token_counts(rows),
-        dataset=stated("dataset"),
+        dataset=(stated("dataset") or "").lower() or None,
         split=stated("split"),
         memory_provider=stated("memory_provider"),
         mode=stated("mode") or "rag",

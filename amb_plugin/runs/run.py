@@ -56,7 +56,7 @@ class Row:
 
     @property
     def category(self) -> str:
-        return self._first(CATEGORY_KEYS) or "uncategorised"
+        return (self._first(CATEGORY_KEYS) or "uncategorised").lower()
 
     def unscored(self) -> "Row":
         return Row(

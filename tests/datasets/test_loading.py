@@ -110,3 +110,17 @@ def test_a_broken_beam_file_or_a_wrong_id_is_named():
         load_corpus(save("data.json", [{"conversation_id": 1, "chat": []}]))
     with pytest.raises(InputError, match="no conversation 9"):
         load_corpus(save("data.json", beam_data())).only(["1", "9"])
+
+
+def test_beam_that_passed_through_a_data_frame_gives_the_same_data():
+    expected = load_corpus(save("beam.json", beam_data()))
+    text = json.dumps(beam_data()).replace('"user"', '" USER "')
+    assert load_corpus(save("beam.json", json.loads(text, parse_int=float))) == expected
+
+
+def test_a_missing_locomo_answer_is_not_the_gold_answer_none():
+    chat = {"session_1": [{"speaker": "A", "dia_id": "D1:1", "text": "Hello."}]}
+    qa = [{"question": "What?", "answer": None, "category": 1}]
+    corpus = load_corpus(save("l.json", [{"sample_id": "s", "conversation": chat, "qa": qa}]))
+    (question,) = corpus.conversations[0].questions
+    assert (question.row.gold_answers, question.reference) == ([], "")

@@ -54,6 +54,7 @@ def test_errors_and_gaps_are_asked_for_again(neutral):
     good, errored, refused, _ = answered("one.jsonl")
     errored |= {"response": None, "error": {"code": "batch_expired", "message": "too late"}}
     refused["response"] = {"status_code": 500, "body": {"error": {"message": "oops"}}}
+    good["response"]["status_code"] = "200"
     stray = good | {"custom_id": "other"}
     result = neutral(
         "--batch-in", write("r", [good, errored, refused, stray]), "--batch-out", "two.jsonl"

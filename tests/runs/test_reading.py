@@ -93,6 +93,8 @@ def test_any_ordinary_form_reads_like_the_clean_file(form, name):
         ('{"query_id": 1, "score": 1, "score": 0}', "twice"),
         ('{"results": [7]}', "row 1"),
         ('{"results": []}', "no rows"),
+        ("query_id,score\nq1,0.5\nq2,0\nAverage:,0.25", "looks like a summary"),
+        ('```json\n{"results": []}\n```', "code fence"),
         ('{"format_version": 2, "results": []}', "upgrade"),
         ('{"mode": "coding", "results": []}', "coding run"),
         ("[" * 101 + "]" * 101, "limit of 100"),
@@ -137,6 +139,12 @@ def test_size_limits_hold_within_bounded_memory(monkeypatch):
 def test_a_row_without_a_score_is_never_read_as_0(fields, status, score):
     (row,) = loaded(json.dumps({"query_id": "问题", "gold_answers": [2022]} | fields)).rows
     assert (row.status, row.score, row.gold_answers) == (status, score, [2022])
+
+
+def test_the_case_of_a_category_or_data_set_makes_no_second_one():
+    rows = [{"query_id": name, "score": 1, "category": name} for name in ("Temporal", "temporal")]
+    run = loaded(json.dumps({"dataset": " BEAM ", "results": rows}))
+    assert (run.dataset, {row.category for row in run.rows}) == ("beam", {"temporal"})
 
 
 def test_tokens_are_recounted():
