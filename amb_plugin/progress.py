@@ -27,7 +27,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[bool], None]]:
         done, failures, now = done + 1, failures + failed, time.monotonic()
         rate = done / max(now - started, 1e-3)
         left = timedelta(seconds=round((total - done) / rate))
-        line = f"{title}: {done}/{total}, {rate:.1f}/s, {left} left, {failures} failed"
+        pace = f"{rate:.1f}/s" if rate >= 1 else f"{60 * rate:.1f}/min"
+        line = f"{title}: {done}/{total}, {pace}, {left} left, {failures} failed"
         if on_terminal:
             bar.update(task, completed=done, description=line)
         elif done == total or now - printed >= _SECONDS_BETWEEN_LINES:

@@ -1,5 +1,6 @@
 """Our providers behind the harness's `MemoryProvider` interface."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ class Adapter:
 
         from amb_plugin.tokens import encoding
 
+        # The harness logs everything, and faiss's search for a build reads like a failure.
+        logging.getLogger("faiss").setLevel(logging.WARNING)
         self._provider = make_provider(self.name)
         # The harness counts with the same vocabulary, and would otherwise download it.
         tiktoken.registry.ENCODINGS.setdefault("cl100k_base", encoding())

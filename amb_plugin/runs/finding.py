@@ -33,7 +33,10 @@ def find_run(name: str | Path) -> Path:
         raise InputError(
             f"{text!r} is ambiguous: it fits {listed}. Give the whole label or the path."
         )
-    if found := matches[0] if matches else _download_published(path):
+    if matches:
+        log.info("Taking %r to mean %s", text, matches[0])
+        return matches[0]
+    if found := _download_published(path):
         return found
     known = f" The labels in {OUTPUTS} are: {', '.join(labels)}." if labels else ""
     raise InputError(

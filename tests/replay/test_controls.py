@@ -121,4 +121,4 @@ def test_compression_rewrites_each_memory_without_the_question(replay, stub):
 
 
 def test_progress_is_plain_lines_without_a_terminal(neutral):
-    assert re.search(r"(?m)^x: 4/4, [\d.]+/s, 0:00:00 left, 0 failed$", neutral().err)
+    assert re.search(r"(?m)^x: 4/4, [\d.]+/(s|min), 0:00:00 left, 0 failed$", neutral().err)
