@@ -15,6 +15,7 @@ from amb_plugin.memory.api import Order, recall_from
 from amb_plugin.memory.chunks import CHUNK_TOKENS, turn_chunks
 from amb_plugin.memory.embedder import load_embedder
 from amb_plugin.memory.index import Index
+from amb_plugin.memory.lexicon import lexicon_for
 from amb_plugin.memory.ranking import standardise
 from amb_plugin.memory.store import Store
 from amb_plugin.memory.turns import Document, Turn, clean, parse_turns
@@ -37,6 +38,7 @@ class LocalProvider(ABC):
         self._heading_tokens = count_tokens(join_memories([""]))
 
     def open(self, store_dir: Path, *, reset: bool = True, users: set[str] | None = None) -> None:
+        lexicon_for.cache_clear()  # or a study's later memories would seem to ingest faster
         self._store = self._new_store(store_dir)
         self._reset = reset
         self._ingested: set[str | None] = set()

@@ -63,6 +63,7 @@ def figures(comparison: Comparison) -> dict[str, Figure]:
                 figure = made[f"{kind}-{number}"] = draw(list(group))
                 figure.suptitle(f"{_label(a)} \u2212 {_label(b)}", fontsize=10.5, wrap=True)
                 figure.axes[0].set_xlabel(f"difference in {label}")
+            _share_scale([made[name].axes[0] for name in made if name.startswith(kind)])
         for figure in made.values() if comparison.synthetic else ():
             figure.supxlabel("synthetic data", x=0.99, ha="right", fontsize=8.5, color="#a33")
     return made
@@ -81,6 +82,13 @@ def render(figure: Figure, kind: str) -> bytes:
 def _canvas(height: float, width: float = 4.8) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.add_subplot()
+
+
+def _share_scale(panels: list[Axes]) -> None:
+    """Side by side, equal lengths must mean equal differences."""
+    ends = [end for axes in panels for end in axes.get_xlim()]
+    for axes in panels:
+        axes.set_xlim(min(ends), max(ends))
 
 
 def _label(text: str) -> str:

@@ -55,7 +55,7 @@ def method_caveats(run: Run) -> Iterator[str]:
     if run.protocol == "evidence":
         yield (
             "Evidence recall is a proxy: it measures how much gold evidence a context quotes, not"
-            " whether a reader answers well. Read it together with `assistant` and `terms`."
+            " whether a reader answers well. Read it together with the assistant and terms figures."
         )
     if run.reader and model_of(run, "reader") == model_of(run, "judge"):
         yield (
