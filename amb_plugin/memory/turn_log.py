@@ -24,7 +24,7 @@ _SCHEMA = (
 )
 _COLUMNS = "speaker, text, said_at, number"
 _STATE = "SELECT id, (SELECT coalesce(max(position) + 1, 0) FROM turns) FROM identity"
-_ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE = 199  # older SQLite allows 999 values in a statement
 
 Parser = Callable[[Document, Turn | None], list[Turn]]
 

@@ -24,7 +24,7 @@ _OUTAGE = 8  # calls in a row lost to the server as a whole
 _HOPELESS = 60  # calls lost before any has succeeded
 _DROPPABLE = ("temperature", "seed", "top_p")
 _ABOUT_FORMAT = re.compile(
-    r"response.?format|json.?schema|json.?object|json mode|structured output", re.IGNORECASE
+    r"(?i)response.?(?:format|schema)|json.?(?:schema|object|mode)|structured output"
 )
 
 log = logging.getLogger(__name__)

@@ -86,6 +86,13 @@ def test_a_refused_format_steps_down_once_and_is_recorded(replay, stub, refused,
     assert replay.run["provenance"]["judge"]["response_formats"] == [settled]
 
 
+def test_a_judge_that_allows_no_numbers_in_an_enum_still_judges(neutral, stub):
+    complaint = "generation_config.response_schema.properties[score].enum: only allowed for STRING"
+    stub.behave = lambda call: "enum" in str(call.body["response_format"]) and error(400, complaint)
+    assert neutral().code == 0
+    assert neutral.run["provenance"]["judge"]["response_formats"] == ["json_object"]
+
+
 def test_fences_are_parsed_and_prose_stands_as_an_answer(replay, stub):
     stub.behave = lambda call: call.completion(
         'Sure:\n```json\n{"score": 0.5}\n```' if call.is_judge else "It is {blue}."
