@@ -211,7 +211,7 @@ def test_amb_run_ours_as_typed_equals_contexts_and_its_replay(clone, stub, llm):
     stub.calls.clear()
     clone.sh("uv run python frozen_context_eval.py --contexts ours --label again", **llm)
     assert {json.dumps(call.body) for call in stub.calls} == set(map(json.dumps, live))
-    assert json.loads(clone.sh("uv run python frozen_stats.py ours again --json"))["identical"]
+    assert '"identical": true' in clone.sh("uv run python frozen_stats.py ours again --json")
     memory = read(clone.root / "outputs/frozen-again.json")["provenance"]["memory"]
     assert (memory["budget"], len(memory["embedder"]["sha256"])) == (8000, 64)
 

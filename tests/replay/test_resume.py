@@ -18,7 +18,13 @@ from tests.support.stub_llm import HANG_UP, error
 
 def start(replay, *flags):
     command = [sys.executable, ROOT / "frozen_context_eval.py", *replay.arguments[1:], *flags]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    # Tests started in a shell's background ignore SIGINT, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    signal.signal(signal.SIGINT, before)
+    return process
 
 
 def wait_for_calls(stub, process, count):
