@@ -1,8 +1,10 @@
 """How near a replay comes to the ideal rate, against a stub server that takes 200 ms a call."""
 
+import multiprocessing
 import tempfile
 import time
 from contextlib import closing
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import typer
@@ -21,21 +23,34 @@ from benchmarks.common import provider, show
 from tests.support.stub_llm import StubLlm
 
 
-def main(data: Path, workers: int = 32, delay: float = 0.2) -> None:
-    (source,) = make_contexts(load_corpus(data), provider("ours"), [DEFAULT_BUDGET])
-    with closing(StubLlm()) as stub, tempfile.TemporaryDirectory() as folder:
+def serve(delay: float, parent: Connection) -> None:
+    """In a process of its own, as a real server would be."""
+    with closing(StubLlm()) as stub:
         stub.behave = lambda call: time.sleep(delay)
-        endpoints = resolve({"reader": Choice("r"), "judge": Choice("j")}, stub.url, {})
+        parent.send(stub.url)
+        parent.recv()
+        parent.send(len(stub.calls))
+
+
+def main(data: Path, workers: int = 32, delay: float = 0.2) -> None:
+    spawn = multiprocessing.get_context("spawn")
+    server, end = spawn.Pipe()
+    spawn.Process(target=serve, args=(delay, end), daemon=True).start()
+    (source,) = make_contexts(load_corpus(data), provider("ours"), [DEFAULT_BUDGET])
+    endpoints = resolve({"reader": Choice("r"), "judge": Choice("j")}, server.recv(), {})
+    with tempfile.TemporaryDirectory() as folder:
         cache = CallCache(Path(folder) / "calls.sqlite3")
-        with closing(LiveCaller(endpoints, cache, DEFAULT_TIMEOUT)) as caller:
+        with closing(LiveCaller(endpoints, cache, DEFAULT_TIMEOUT, workers)) as caller:
             started = time.perf_counter()
             scorer = Scorer(Neutral(), caller)
-            run, _ = replay(prepare(Job(source, "throughput"), scorer), scorer, workers)
+            run, _ = replay(prepare(Job(source, "throughput"), scorer), scorer)
             took = time.perf_counter() - started
-    ideal = len(stub.calls) * delay / workers
+    server.send("done")
+    calls = server.recv()
+    ideal = calls * delay / workers
     figures = [
         str(len(run.scored)),
-        str(len(stub.calls)),
+        str(calls),
         f"{took:.1f}",
         f"{ideal:.1f}",
         f"{ideal / took:.0%}",

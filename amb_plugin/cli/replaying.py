@@ -108,11 +108,12 @@ def by_llm(
     if batch_in or batch_out:
         caller = BatchCaller(settings.endpoints, CallCache(settings.cache), results)
     else:
-        caller = LiveCaller(settings.endpoints, CallCache(settings.cache), settings.timeout)
+        caller = LiveCaller(
+            settings.endpoints, CallCache(settings.cache), settings.timeout, settings.workers
+        )
     with closing(caller):
         scorer = Scorer(settings.protocol, caller, settings.repeats)
-        workers = 1 if caller.is_offline else settings.workers
-        run, halt = replay(run, scorer, workers, judge_check=settings.judge_check)
+        run, halt = replay(run, scorer, judge_check=settings.judge_check)
     if isinstance(caller, BatchCaller) and not halt:
         _finish_batch(caller, len(results), batch_out)
     if save_progress(out, run, earlier):

@@ -80,7 +80,7 @@ def by_readers(
             caller = (
                 cache_only(each.endpoints, each.cache)
                 if dry_run
-                else LiveCaller(each.endpoints, CallCache(each.cache), each.timeout)
+                else LiveCaller(each.endpoints, CallCache(each.cache), each.timeout, each.workers)
             )
             scorers.append(Scorer(each.protocol, stack.enter_context(closing(caller))))
         if dry_run:
@@ -90,7 +90,7 @@ def by_readers(
                 for line in estimate(driver.prepare_all(jobs, scorer), scorer)
             ]
         else:
-            runs = driver.score_by_readers(jobs, scorers, out, readers[0].workers, force=force)
+            runs = driver.score_by_readers(jobs, scorers, out, force=force)
             spending = [line for scorer in scorers for line in spent(scorer)]
     print(spending_text(spending, readers[0].prices, dry_run=dry_run), end="\n\n")
     return runs

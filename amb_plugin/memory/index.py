@@ -71,15 +71,15 @@ class Index:
         self.turn_tokens = np.add.reduceat(self.tokens, self.first_passage)
 
         counts = self._counts[self._arrival]
-        self.distinct_terms = np.diff(counts.indptr)
+        self.variety = np.log((np.diff(counts.indptr) + 1) / (self.tokens + 3))
         self._postings = counts.tocsc()
-        self._in_reply = timeline.by_assistant[self.turn].astype(np.intp)
-        self._side_size = np.bincount(self._in_reply, minlength=2)
+        self.in_reply = timeline.by_assistant[self.turn].astype(np.intp)
+        self._side_size = np.bincount(self.in_reply, minlength=2)
         length = counts @ np.ones(counts.shape[1], dtype=np.int32)
-        mean_length = np.bincount(self._in_reply, length, 2) / np.maximum(self._side_size, 1)
-        self._saturation = _K1 * (1 - _B + _B * length / np.maximum(mean_length, 1)[self._in_reply])
+        mean_length = np.bincount(self.in_reply, length, 2) / np.maximum(self._side_size, 1)
+        self._saturation = _K1 * (1 - _B + _B * length / np.maximum(mean_length, 1)[self.in_reply])
 
-        by_person = np.flatnonzero(self._in_reply == 0)
+        by_person = np.flatnonzero(self.in_reply == 0)
         first_said = _first_uses(counts[by_person].tocsc())
         self.new_to_people = np.bincount(self.turn[by_person], first_said, len(self.arrived))
 
@@ -99,7 +99,7 @@ class Index:
         passages = np.concatenate([rows[span] for span in spans], dtype=np.intp)
         frequency = np.concatenate([counts[span] for span in spans])
         term = np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
-        term_and_side = 2 * term + self._in_reply[passages]
+        term_and_side = 2 * term + self.in_reply[passages]
         holders = np.bincount(term_and_side, minlength=2 * len(spans)).reshape(-1, 2)
         idf = np.log1p((self._side_size - holders + 0.5) / (holders + 0.5)).ravel() * (_K1 + 1)
         gains = idf[term_and_side] * frequency / (frequency + self._saturation[passages])

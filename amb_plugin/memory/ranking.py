@@ -61,7 +61,7 @@ def rank(index: Index, question: str, weights: Weights = WEIGHTS) -> Ranking:
     side = is_reply.astype(np.intp)
 
     def weigh(signals: dict[str, np.ndarray], sides: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: np.array(weights[name])[sides] * value for name, value in signals.items()}
+        return {name: _by_side(weights[name], sides) * value for name, value in signals.items()}
 
     by_turn = weigh(evidence_signals(index, matches.words, matches.meaning, question, cues), side)
     evidence = sum(by_turn.values(), start=np.zeros(len(side)))
@@ -74,7 +74,7 @@ def rank(index: Index, question: str, weights: Weights = WEIGHTS) -> Ranking:
         },
         side,
     )
-    by_passage = weigh(_passage_signals(index, matches.words, matches.meaning), side[index.turn])
+    by_passage = weigh(_passage_signals(index, matches.words, matches.meaning), index.in_reply)
     turn_scores = sum(by_turn.values(), start=np.zeros(len(side)))
     scores = sum(by_passage.values(), start=turn_scores[index.turn])
     return Ranking(scores, index.turn, by_turn, by_passage)
@@ -117,9 +117,13 @@ def _passage_signals(index: Index, words: np.ndarray, meaning: np.ndarray) -> di
     best_match[np.argmax(match)] = 1
     return {
         "passage": (match - best_in_turn[index.turn]) * trust[index.turn],
-        "variety": np.log((index.distinct_terms + 1) / (index.tokens + 3)),
+        "variety": index.variety,
         "best_match": best_match,
     }
+
+
+def _by_side(pair: tuple[float, float], sides: np.ndarray) -> float | np.ndarray:
+    return pair[0] if pair[0] == pair[1] else np.take(pair, sides)
 
 
 def _partner_match(line: Timeline, match: np.ndarray) -> np.ndarray:

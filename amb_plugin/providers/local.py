@@ -99,7 +99,7 @@ class QueryBlind(LocalProvider):
 
     def _memories(self, index: Index, question: str, budget: int | None) -> list[str]:
         room = (budget or DEFAULT_BUDGET) - self._heading_tokens
-        is_reply = index.timeline.by_assistant[index.turn]
+        is_reply = index.in_reply
         length = index.turn_tokens[index.turn].astype(float)
         scores = -length - is_reply * length.max()
         chosen = [

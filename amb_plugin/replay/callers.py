@@ -18,6 +18,7 @@ class Caller:
     """Serves from the cache alone, and notes each call that it lacks."""
 
     is_offline = True
+    threads = 1
 
     def __init__(self, endpoints: dict[str, Endpoint], cache: CallCache | None) -> None:
         self.endpoints = endpoints
@@ -79,9 +80,16 @@ class LiveCaller(Caller):
     is_offline = False
     _cache: CallCache
 
-    def __init__(self, endpoints: dict[str, Endpoint], cache: CallCache, timeout: float) -> None:
+    def __init__(
+        self, endpoints: dict[str, Endpoint], cache: CallCache, timeout: float, workers: int
+    ) -> None:
         super().__init__(endpoints, cache)
-        self._clients = {role: Client(e, timeout, self.stop) for role, e in endpoints.items()}
+        # Spare threads hash, count and cache while `workers` calls are in flight.
+        self.threads = workers + workers // 2
+        slots = threading.Semaphore(workers)
+        self._clients = {
+            role: Client(e, timeout, self.stop, slots) for role, e in endpoints.items()
+        }
 
     def used(self, role: str) -> Counter[str]:
         return self._clients[role].used

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -38,12 +39,14 @@ class Client:
         endpoint: Endpoint,
         timeout: float = DEFAULT_TIMEOUT,
         stop: threading.Event | None = None,
+        slots: threading.Semaphore | None = None,
     ) -> None:
         endpoint.require_key()
         self.endpoint = endpoint
         self.used: Counter[str] = Counter()  # also what failed calls used
         self._transport = Transport(endpoint, timeout)
         self._stop = stop or threading.Event()
+        self._slots = slots or nullcontext()
         self._lock = threading.Lock()
         self._dialect = Dialect()
         self._doubtful_below = truncation.DOUBTFUL_BELOW
@@ -75,11 +78,12 @@ class Client:
         self._transport.close()
 
     def _post(self, body: dict[str, Any]) -> Any:
-        while (wait := self._resume_at - time.monotonic()) > 0 and not self._stop.wait(wait):
-            pass
-        if self._stop.is_set():
-            raise Deferred
-        response = self._transport.post(body)
+        with self._slots:
+            while (wait := self._resume_at - time.monotonic()) > 0 and not self._stop.wait(wait):
+                pass
+            if self._stop.is_set():
+                raise Deferred
+            response = self._transport.post(body)
         sent, received = usage_of(response)
         with self._lock:
             self._lost_in_a_row = 0

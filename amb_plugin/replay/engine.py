@@ -58,14 +58,12 @@ def prepare(job: Job, scorer: Scorer) -> Run:
     return replace(run, reader=endpoints["reader"].name, judge=judge)
 
 
-def replay(
-    run: Run, scorer: Scorer, workers: int, *, judge_check: bool = False
-) -> tuple[Run, Halt | None]:
+def replay(run: Run, scorer: Scorer, *, judge_check: bool = False) -> tuple[Run, Halt | None]:
     """The run as far as it got, and the reason if it stopped early."""
     scorer.caller.begin_run()
     # Queries with the most judge calls go first, so that none is left to run alone at the end.
     order = sorted(run.rows, key=lambda row: -len(row.meta.get("rubric") or ()))
-    pool: Workers[Row, Row] = Workers(scorer.score, workers, scorer.caller.stop)
+    pool: Workers[Row, Row] = Workers(scorer.score, scorer.caller.threads, scorer.caller.stop)
     with progress(run.name, len(order)) as advance:
         halt = pool.run(order, lambda row: advance(row.status == Status.FAILED))
     done = {row.query_id: row for row in list(pool.results.values())}
@@ -75,13 +73,11 @@ def replay(
         for role in scorer.caller.endpoints
     }
     if judge_check and not halt:
-        provenance["judge_check"], halt = _check_judge(rows, scorer, workers)
+        provenance["judge_check"], halt = _check_judge(rows, scorer)
     return replace(run, rows=rows, provenance=provenance), halt
 
 
-def _check_judge(
-    rows: list[Row], scorer: Scorer, workers: int
-) -> tuple[dict[str, int], Halt | None]:
+def _check_judge(rows: list[Row], scorer: Scorer) -> tuple[dict[str, int], Halt | None]:
     def passes(pair: tuple[Row, str]) -> bool | None:
         try:
             return scorer.judge(*pair).score >= PASS_MARK
@@ -89,7 +85,9 @@ def _check_judge(
             return None
 
     pairs = wrong_answers(scorer.protocol, rows)
-    pool: Workers[tuple[Row, str], bool | None] = Workers(passes, workers, scorer.caller.stop)
+    pool: Workers[tuple[Row, str], bool | None] = Workers(
+        passes, scorer.caller.threads, scorer.caller.stop
+    )
     with progress("judge check", len(pairs)) as advance:
         halt = pool.run(
             pairs, lambda passed: advance(passed is None and not scorer.caller.is_offline)

@@ -12,6 +12,10 @@ def share_read(prompt: str, reported: int | None) -> float:
     """Reported tokens over a low estimate of ours; 1 if nothing is known against the server."""
     if not reported or reported < _SMALLEST_WINDOW or reported * 4 > len(prompt):
         return 1.0
+    # Counting an even sample is enough to clear most prompts, at a tenth of the cost.
+    sample = "".join(prompt[start : start + 100] for start in range(0, len(prompt), 1000))
+    if len(sample) >= 500 and reported / len(prompt) > 0.8 * count_tokens(sample) / len(sample):
+        return 1.0
     # Tokenizers differ most on other scripts, so those count for little.
     plain = prompt.encode("ascii", "ignore").decode()
     foreign = len(prompt) - len(plain)

@@ -99,13 +99,13 @@ def prepare_all(jobs: Sequence[Job], scorer: Scorer) -> list[Run]:
 
 
 def score_by_readers(
-    jobs: Sequence[Job], scorers: Sequence[Scorer], out: Path, workers: int, *, force: bool
+    jobs: Sequence[Job], scorers: Sequence[Scorer], out: Path, *, force: bool
 ) -> list[Run]:
     planned = [(run, scorer) for scorer in scorers for run in prepare_all(jobs, scorer)]
     earlier = [guard_label(_path(out, run.name), run, force=force) for run, _ in planned]
     runs = []
     for (run, scorer), before in zip(planned, earlier, strict=True):
-        scored, halt = replay(run, scorer, workers)
+        scored, halt = replay(run, scorer)
         save_progress(_path(out, run.name), scored, before)
         if halt:
             raise halt

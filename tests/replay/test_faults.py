@@ -3,6 +3,7 @@
 import itertools
 import json
 import socket
+import threading
 import time
 
 import pytest
@@ -91,6 +92,19 @@ def test_a_judge_that_allows_no_numbers_in_an_enum_still_judges(neutral, stub):
     stub.behave = lambda call: "enum" in str(call.body["response_format"]) and error(400, complaint)
     assert neutral().code == 0
     assert neutral.run["provenance"]["judge"]["response_formats"] == ["json_object"]
+
+
+def test_no_more_calls_than_workers_are_ever_in_flight(neutral, stub):
+    run_file("in.json", beam_rows(6))
+    room, crowded = threading.Semaphore(4), []
+
+    def hold(call):
+        crowded.append(not room.acquire(blocking=False))
+        time.sleep(0.02)
+        room.release()
+
+    stub.behave = hold
+    assert (neutral("--workers", 4).code, len(crowded), any(crowded)) == (0, 36, False)
 
 
 def test_fences_are_parsed_and_prose_stands_as_an_answer(replay, stub):
