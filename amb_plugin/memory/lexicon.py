@@ -7,7 +7,7 @@ are done once for each distinct piece, and sparse products carry the results to 
 import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,6 +22,7 @@ from amb_plugin.memory.pieces import Pieces, count_piece_tokens, offsets, tally
 from amb_plugin.memory.terms import split_words, terms_of
 
 _REMEMBERED = 300_000  # pieces, before the lexicon starts afresh
+_END = b"\xff"  # UTF-8 never uses it
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +41,9 @@ class _Lists:
     def __init__(self) -> None:
         self._numbers, self._starts = array("i"), array("i", [0])
 
-    def extend(self, lists: Sequence[Sequence[object]], numbers: Iterable[int]) -> None:
+    def extend(self, numbers: Iterable[int], ends: np.ndarray) -> None:
         self._numbers.fromlist(list(numbers))
-        self._starts.fromlist((self._starts[-1] + offsets(lists)[1:]).tolist())
+        self._starts.fromlist((self._starts[-1] + ends).tolist())
 
     def take(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows' numbers end to end, and where each row starts among them."""
@@ -87,13 +88,16 @@ class Lexicon:
 
     def _learn(self, pieces: list[bytes]) -> None:
         known = len(self._words)
-        words = list(map(split_words, pieces))
-        self._piece_words.extend(words, map(self._words.__getitem__, chain.from_iterable(words)))
+        words = split_words((b" %b " % _END).join([*pieces, b""]))  # far quicker all at once
+        ends = np.flatnonzero(np.fromiter(map(_END.__eq__, words), bool, len(words)))
+        numbers = map(self._words.__getitem__, filter(_END.__ne__, words))
+        self._piece_words.extend(numbers, ends - np.arange(len(ends)))
         new_words = list(islice(self._words, known, None))
         terms = list(map(terms_of, new_words))
-        self._word_terms.extend(terms, map(self._terms.__getitem__, chain.from_iterable(terms)))
+        numbers = map(self._terms.__getitem__, chain.from_iterable(terms))
+        self._word_terms.extend(numbers, offsets(terms)[1:])
         ids = self._embedder.tokenize(new_words)
-        self._word_tokens.extend(ids, chain.from_iterable(ids))
+        self._word_tokens.extend(chain.from_iterable(ids), offsets(ids)[1:])
         self._learnt += len(pieces)
 
     def _forget(self) -> None:

@@ -42,13 +42,21 @@ def build_segment(turns: Sequence[Turn], embedder: Embedder, passage_chars: int)
     pieces = cut_pieces(lines)
     with ThreadPoolExecutor(2) as pool:  # for the long stretches of compiled code
         entries = lexicon_for(embedder).look_up(pieces, pool)
-        vectors = pool.submit(lambda: embedder.embed(pieces.counts @ entries.embedder_counts))
+
+        def embed(rows: slice) -> np.ndarray:
+            return embedder.embed(pieces.counts[rows] @ entries.embedder_counts)
+
+        most = len(lines) * 3 // 4  # this thread has time for the rest
+        early = pool.submit(embed, slice(most))
         counts = pieces.counts @ entries.term_counts
         counts.data = np.minimum(counts.data, 255).astype(np.uint8)
         standing = np.array([standing_kind(turn) for turn in turns], dtype=np.int8)
+        late = embed(slice(most, None))
         tokens = pieces.counts @ entries.tokens.result()
     passages = np.column_stack([np.reshape(spans, (-1, 3)), tokens]).astype(np.int32)
-    return Segment(standing, passages, entries.terms, counts, vectors.result())
+    return Segment(
+        standing, passages, entries.terms, counts, np.concatenate([early.result(), late])
+    )
 
 
 def write_segment(path: Path, fingerprint: str, segment: Segment) -> None:

@@ -1,6 +1,7 @@
 """Text to search terms: stems for words, and characters and their pairs for unspaced scripts."""
 
 import re
+import threading
 import unicodedata
 from itertools import chain
 
@@ -23,6 +24,16 @@ _STOP_WORDS = frozenset(
 )
 
 
+class _ThreadStemmer(threading.local):
+    """A stemmer must not be shared by threads."""
+
+    def __init__(self) -> None:
+        self.stem = Stemmer.Stemmer("english", 0).stemWord
+
+
+_STEMMER = _ThreadStemmer()
+
+
 def split_words(text: bytes) -> list[bytes]:
     return text.translate(_FOLD).split()
 
@@ -38,7 +49,7 @@ def query_terms(text: str) -> list[str]:
 
 
 def terms_of(word: bytes) -> tuple[str, ...]:
-    stem = Stemmer.Stemmer("english", 0).stemWord  # a stemmer must not be shared by threads
+    stem = _STEMMER.stem
     if word.isascii():
         return (stem(word.decode()),)
     plain = _ACCENT.sub("", unicodedata.normalize("NFKD", word.decode()).casefold())
