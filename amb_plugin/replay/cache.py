@@ -3,12 +3,14 @@
 import json
 import sqlite3
 import threading
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from amb_plugin.errors import InputError
 from amb_plugin.replay.faults import Halt
@@ -16,6 +18,7 @@ from amb_plugin.replay.replies import Reply
 from amb_plugin.replay.request import Dialect
 
 CACHE_VERSION = 1
+_POLL_SECONDS = 0.02
 
 
 class CallCache:
@@ -25,6 +28,8 @@ class CallCache:
         self.path = path
         self._locks = path.with_name(f"{path.name}-locks")
         self._lock = threading.Lock()
+        self._owner = uuid.uuid4().hex
+        self._alive = FileLock(self._locks / self._owner, thread_local=False)
         with self._guarded():
             self._locks.mkdir(parents=True, exist_ok=True)
             with FileLock(self._locks / "setup"):
@@ -39,8 +44,10 @@ class CallCache:
                 self._db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                     "CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, reply TEXT NOT NULL);"
+                    "CREATE TABLE IF NOT EXISTS claims (key TEXT PRIMARY KEY, owner TEXT NOT NULL);"
                     f"PRAGMA user_version = {CACHE_VERSION};"
                 )
+            self._alive.acquire()
 
     def get(self, key: str) -> Reply | None:
         with self._guarded():
@@ -62,21 +69,31 @@ class CallCache:
     @contextmanager
     def claim(self, key: str) -> Iterator[None]:
         """Held while a call is made. Whoever wants the same call waits, then finds it cached."""
-        lock = FileLock(self._locks / key)
-        try:
-            lock.acquire()
-        except OSError as error:
-            raise self._unusable(error) from error
+        while not self._try_claim(key):
+            time.sleep(_POLL_SECONDS)
         try:
             yield
         finally:
-            lock.release()
-        with suppress(OSError):  # only after a success: later comers then need no lock
-            (self._locks / key).unlink()
+            with self._guarded():
+                self._db.execute("DELETE FROM claims WHERE key = ?", (key,))
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, suppress(OSError):
             self._db.close()
+            self._alive.release()
+            (self._locks / self._owner).unlink()
+
+    def _try_claim(self, key: str) -> bool:
+        with self._guarded():
+            insert = "INSERT OR IGNORE INTO claims VALUES (?, ?)"
+            if self._db.execute(insert, (key, self._owner)).rowcount:
+                return True
+            query = "SELECT owner FROM claims WHERE key = ? AND owner != ?"
+            for (owner,) in self._db.execute(query, (key, self._owner)).fetchall():
+                # Its lock is free only if it has ended or was killed.
+                with suppress(Timeout), FileLock(self._locks / Path(owner).name, timeout=0):
+                    self._db.execute("DELETE FROM claims WHERE owner = ?", (owner,))
+        return False
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -84,10 +101,7 @@ class CallCache:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError) as error:
-            raise self._unusable(error) from error
-
-    def _unusable(self, error: Exception) -> Halt:
-        return Halt(
-            f"Cannot use the call cache {self.path}: {error}. "
-            "Free some space, or name another file with --cache."
-        )
+            raise Halt(
+                f"Cannot use the call cache {self.path}: {error}. "
+                "Free some space, or name another file with --cache."
+            ) from error
