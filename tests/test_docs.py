@@ -77,7 +77,7 @@ def test_links_and_flags_exist(page):
         assert (page.parent / link).exists(), link
     of_other_programs = {"--help", "--skip-ingested", "--skip-ingestion", "--extra"}
     ours = set(re.findall(r"--[\w-]+", reference()))
-    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]+", text)) <= ours | of_other_programs
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*\w(?![\w-])", text)) <= ours | of_other_programs
 
 
 if __name__ == "__main__":

@@ -200,7 +200,7 @@ def test_a_refused_account_stops_at_once_with_no_table_and_no_key(
     result = replay("--reader-key", "sk-secret9", "--judge-key", "sk-secret9", "--workers", 2)
     assert (result.code, result.out) == (1, "")
     assert f"HTTP {status}" in result.err
-    assert len(stub.calls) <= 4
+    assert len(stub.calls) <= 6  # an answer and a verdict on each of three threads
     assert "secret9" not in result.err
     assert not any(
         b"secret9" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()
