@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from amb_plugin.cli import studying
 from amb_plugin.providers.local import LocalProvider
 from tests.support.samples import beam_data, read, save
 from tests.support.stub_llm import error
@@ -37,6 +38,8 @@ def test_each_memory_is_ingested_once_and_a_rerun_reuses_only_what_still_holds(s
     monkeypatch.setattr(
         LocalProvider, "ingest", lambda self, docs: ingested.append(self.name) or ingest(self, docs)
     )
+    for drawing in ("write_page", "export"):  # slow, and tested elsewhere
+        monkeypatch.setattr(studying, drawing, lambda *_: None)
     first = study()
     assert (study().out, ingested) == (first.out, ["ours"] * 6 + ["ours-flat"] * 6)
     monkeypatch.setenv("AMB_OURS_DATES", "off")
