@@ -10,3 +10,7 @@ _CONTROL = re.compile(
 def printable(text: str) -> str:
     """Control characters spelled out, so that none can move a cursor or reorder a line."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())

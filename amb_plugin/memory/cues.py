@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 
-from amb_plugin.dates import MONTHS
+from amb_plugin.dates import MONTH_PATTERN, MONTHS
 from amb_plugin.memory.turns import Turn
 
 PLAIN, INSTRUCTION, PREFERENCE = range(3)
@@ -31,10 +31,9 @@ _ABOUT_PAST = re.compile(
     r"\b(?:did|was|were|had|have i|i['’]ve|i have|i brought|i said|i mentioned"
     r"|how (?:many|much|long))\b"
 )
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS)
 _DAY = r"(\d\d?)(?:st|nd|rd|th)?"
 _WRITTEN_DATE = re.compile(
-    rf"(?:\b(in|during|last|early|late|of) )?(?:\b{_DAY} (?:of )?)?\b({_MONTH})\b"
+    rf"(?:\b(in|during|last|early|late|of) )?(?:\b{_DAY} (?:of )?)?\b({MONTH_PATTERN})\b"
     rf"(?:\.? {_DAY}\b)?(?:,? (\d{{4}}))?"
 )
 _ISO_DATE = re.compile(r"\b(\d{4})-(\d\d)-(\d\d)\b")

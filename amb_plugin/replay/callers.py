@@ -10,7 +10,7 @@ from amb_plugin.replay.cache import CallCache
 from amb_plugin.replay.client import Client
 from amb_plugin.replay.endpoints import Endpoint
 from amb_plugin.replay.faults import CallFailed, Deferred
-from amb_plugin.replay.replies import Reply, parse_reply, reply_from, usage_of
+from amb_plugin.replay.replies import Reply, bill_of, parse_reply, reply_from
 from amb_plugin.replay.request import Dialect, Request
 
 
@@ -134,10 +134,9 @@ class BatchCaller(Caller):
         result = self._results[key]
         if isinstance(result, CallFailed):
             raise result
-        sent, received = usage_of(result)
-        self._used[role].update(calls=1, prompt_tokens=sent or 0, completion_tokens=received or 0)
-        self._used[role]["unreported"] += sent is None
+        self._used[role].update(bill_of(result))
         reply = reply_from(result, Dialect())
+        sent = reply.prompt_tokens
         if truncation.share_read(request.prompt, sent) < truncation.CERTAIN_BELOW:
             raise CallFailed(str(truncation.truncated(request.endpoint.name, request.prompt, sent)))
         parse_reply(reply.text, request.fields)

@@ -14,7 +14,7 @@ from amb_plugin.defaults import DEFAULT_TIMEOUT
 from amb_plugin.replay import truncation
 from amb_plugin.replay.endpoints import Endpoint
 from amb_plugin.replay.faults import BadReply, Deferred, Halt, Transient
-from amb_plugin.replay.replies import Reply, parse_reply, reply_from, usage_of
+from amb_plugin.replay.replies import Reply, bill_of, parse_reply, reply_from, usage_of
 from amb_plugin.replay.request import FORMATS, Dialect, Request
 from amb_plugin.replay.transport import Rejected, Transport
 
@@ -84,11 +84,9 @@ class Client:
             if self._stop.is_set():
                 raise Deferred
             response = self._transport.post(body)
-        sent, received = usage_of(response)
         with self._lock:
             self._lost_in_a_row = 0
-            self.used.update(calls=1, prompt_tokens=sent or 0, completion_tokens=received or 0)
-            self.used["unreported"] += sent is None
+            self.used.update(bill_of(response))
         return response
 
     def _back_off(self, error: Transient, attempt: int) -> None:

@@ -46,6 +46,17 @@ def usage_of(body: Any) -> tuple[int | None, int | None]:
     )
 
 
+def bill_of(body: Any) -> dict[str, int]:
+    """What one response adds to a role's totals."""
+    sent, received = usage_of(body)
+    return {
+        "calls": 1,
+        "prompt_tokens": sent or 0,
+        "completion_tokens": received or 0,
+        "unreported": int(sent is None),
+    }
+
+
 def reply_from(body: Any, dialect: Dialect) -> Reply:
     try:
         choice = body["choices"][0]

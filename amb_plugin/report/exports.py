@@ -10,7 +10,7 @@ from amb_plugin.files import write_atomic
 from amb_plugin.report.findings import Comparison, flatten
 from amb_plugin.report.plots import figures, render
 from amb_plugin.report.tables import Table, comparison_tables
-from amb_plugin.text import printable
+from amb_plugin.text import one_line
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -81,17 +81,13 @@ def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     # Where `;` separates cells, a formula can also start after one.
-    return re.sub(r"(^|;)(?=[\s\"]*[=+@-])", r"\1'", _one_line(value))
-
-
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())
+    return re.sub(r"(^|;)(?=[\s\"]*[=+@-])", r"\1'", one_line(value))
 
 
 def _markdown(text: str) -> str:
-    escaped = re.sub(r"[\\`*\[\]|~$]|\b_|_\b", r"\\\g<0>", _one_line(text))
+    escaped = re.sub(r"[\\`*\[\]|~$]|\b_|_\b", r"\\\g<0>", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
 def _latex(text: str) -> str:
-    return _one_line(text).translate(str.maketrans(_LATEX))
+    return one_line(text).translate(str.maketrans(_LATEX))

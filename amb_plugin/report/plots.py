@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from amb_plugin.report.findings import Comparison
-from amb_plugin.text import printable
+from amb_plugin.text import one_line, printable
 
 Record = dict[str, Any]
 
@@ -92,7 +92,7 @@ def _share_scale(panels: list[Axes]) -> None:
 
 
 def _label(text: str) -> str:
-    text = " ".join(printable(text).split())
+    text = one_line(text)
     return text if len(text) <= 36 else f"{text[:17]}…{text[-17:]}"
 
 

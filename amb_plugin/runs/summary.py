@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from statistics import fmean, median, stdev
 from typing import Any
 
-from amb_plugin.dates import MONTHS
+from amb_plugin.dates import MONTH_PATTERN
 from amb_plugin.runs.run import Row, Run, Status, mean_of
 
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS)
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 # Dates are found from their years, as scanning long contexts for month names is slow.
 _YEAR = re.compile(r"[12](?<!\d\d)[09]\d\d(?!\d)([-/]\d\d?[-/]\d\d?)?")
 _BEFORE_YEAR = re.compile(
-    rf"\b(?:(?:{_MONTH})\.?[ -]{_DAY},?[ -]|{_DAY}[ -](?:{_MONTH}),?[ -]|\d\d?/\d\d?/)$",
+    rf"\b(?:(?:{MONTH_PATTERN})\.?[ -]{_DAY},?[ -]"
+    rf"|{_DAY}[ -](?:{MONTH_PATTERN}),?[ -]|\d\d?/\d\d?/)$",
     re.IGNORECASE,
 )
 
